@@ -1,0 +1,1 @@
+"""Blocks of dense or CSR rows with their targets and weights, and the checks on them."""

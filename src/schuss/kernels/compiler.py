@@ -1,0 +1,60 @@
+"""Numba's flags and disk cache, set in one place."""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Full fastmath would drop the NaNs that reveal bad input. Kernels allocate nothing, so they run
+# without reference counting, which also makes them quicker to compile.
+_FLAGS: dict[str, Any] = {
+    "fastmath": {"reassoc", "contract"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+}
+
+
+def helper(function: Function) -> Function:
+    """Let kernels call a plain function. It is inlined, and stays callable from Python."""
+    register_jitable(forceinline=True, **_FLAGS)(function)
+    return function
+
+
+@cache
+def _source_digest(module: str) -> str:
+    """Digest a module with the schuss modules that it takes functions from, directly or not."""
+    seen, waiting = set(), [module]
+    while waiting:
+        name = waiting.pop()
+        if name not in seen and name.startswith(("schuss.kernels.", "schuss.formulas.")):
+            seen.add(name)
+            for value in vars(sys.modules[name]).values():
+                waiting.append(str(getattr(value, "__module__", None) or getattr(value, "__name__", "")))
+    sources = [Path(str(sys.modules[name].__file__)).read_bytes() for name in sorted(seen)]
+    return hashlib.sha256(b"".join(sources)).hexdigest()
+
+
+def kernel(function: Function, *variant: object) -> Function:
+    """Compile `function` on first call, without the GIL, and cache it on disk where that is possible.
+
+    `variant` names what a factory built the function for, such as the layout of `X`. Call each kernel
+    with one set of argument types: it then has a cache file of its own, which processes that compile
+    at the same time cannot mix up. The name carries a digest of the sources, because Numba would miss
+    an edit to a helper in another file.
+    """
+    closed_over = [cell.cell_contents for cell in function.__closure__ or ()]
+    modules = {function.__module__} | {part.__module__ for part in closed_over if callable(part)}
+    identity = repr((variant, [_source_digest(name) for name in sorted(modules)], numba.config.BOUNDSCHECK))
+    function.__qualname__ = f"{function.__name__}_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True, **_FLAGS)(function))
+    except RuntimeError:  # No folder is writable.
+        return cast(Function, numba.njit(nogil=True, **_FLAGS)(function))

@@ -1,0 +1,1 @@
+"""Solvers, in plain Python against the engine protocol."""

@@ -1,0 +1,1 @@
+"""Files and data frames to matrices: readers, the column schema and the spill cache."""

@@ -1,0 +1,91 @@
+"""One shared thread pool for kernels that release the GIL."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from numbers import Integral
+from typing import Any, TypeVar
+
+from schuss.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def thread_count(n_jobs: int | None = None) -> int:
+    """Resolve `n_jobs`. None takes every core, or the share that joblib gave this worker."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise InputError(f"n_jobs must be None or a non-zero integer, not {n_jobs!r}.")
+    if n_jobs is not None and n_jobs > 0:
+        return int(n_jobs)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if n_jobs is not None:
+        return max(1, cores + 1 + n_jobs)
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(cores, int(share))) if share.isdigit() else cores
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(4, os.cpu_count() or 1), thread_name_prefix="schuss")
+
+
+def in_threads(function: Callable[[Item], Result], items: Sequence[Item], threads: int) -> Iterator[Result]:
+    """Yield `function(item)` in order, working on `threads` items at a time.
+
+    The caller takes one item of each round, which saves a wake-up. Ctrl-C waits for one round at most.
+    `function` must not call `in_threads` with several threads itself.
+    """
+    for first in range(0, len(items), threads):
+        others = [_pool().submit(function, item) for item in items[first + 1 : first + threads]]
+        yield function(items[first])
+        while others:
+            yield others.pop(0).result()
+
+
+class _BlasLimit:
+    """BLAS's thread count is global, so concurrent fits share one limit and the last one lifts it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.holders = 0
+        self.limit: Any = None
+
+
+_blas = _BlasLimit()
+
+
+@cache
+def _blas_libraries() -> Any:
+    import scipy.linalg  # noqa: F401  SciPy's own BLAS must be loaded to be found.
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Keep NumPy's and SciPy's thread pools from spinning against ours."""
+    with _blas.lock:
+        if not _blas.holders:
+            _blas.limit = _blas_libraries().limit(limits=1)
+        _blas.holders += 1
+    try:
+        yield
+    finally:
+        with _blas.lock:
+            _blas.holders -= 1
+            if not _blas.holders:
+                _blas.limit.restore_original_limits()
+
+
+def _forget_threads() -> None:
+    _pool.cache_clear()
+    _blas.lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)

@@ -1,0 +1,1 @@
+"""Races between schuss and its peers: see `python -m benchmarks --help`."""

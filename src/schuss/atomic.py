@@ -6,11 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from schuss.errors import InputError
+
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a draft path beside `path`, and move the draft into place if the block succeeds."""
     target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise InputError(f"{path} is a folder or a device, not a file that can be replaced.")
     draft = target.with_name(f".{secrets.token_hex(6)}.{target.name[-100:]}")
     try:
         yield draft

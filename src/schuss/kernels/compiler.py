@@ -3,11 +3,12 @@
 import hashlib
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -20,6 +21,21 @@ _FLAGS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
     "_nrt": False,
 }
+
+
+def once(factory: Function) -> Function:
+    """Memoise a kernel factory. Threads that ask at the same moment get one kernel, and so one compilation."""
+    built: dict[Any, Any] = {}
+
+    @wraps(factory)
+    def memoised(*variant: Any) -> Any:
+        if variant not in built:
+            with global_compiler_lock:
+                if variant not in built:
+                    built[variant] = factory(*variant)
+        return built[variant]
+
+    return cast(Function, memoised)
 
 
 def helper(function: Function) -> Function:

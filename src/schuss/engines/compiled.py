@@ -1,0 +1,177 @@
+"""Block operations on the CPU: each prepares arguments for one kernel. arrays.py mirrors these functions."""
+
+from typing import Any
+
+import numpy as np
+
+from schuss.data.block import Block, Csr, Floats, Indices, Matrix
+from schuss.data.moments import Moments
+from schuss.formulas.losses import Loss
+from schuss.kernels import passes
+from schuss.kernels.lanes import WIDTH
+from schuss.kernels.passes import Layout
+
+_TILE_ENTRIES = 1024  # Two tiles, the one in use and the one being fetched, stay in the first-level cache.
+
+
+def read_only(array: Any) -> Any:
+    """Numba compiles once more for a writable array, so kernels get every input read-only."""
+    if not array.flags.writeable:
+        return array
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+_NO_INDEX, _NO_WEIGHT = read_only(np.empty(0, np.intp)), read_only(np.empty(0))
+_NO_OFFSET = read_only(np.empty((0, 0)))
+
+
+def layout_of(X: Matrix, outputs: int = 1) -> Layout:
+    if isinstance(X, Csr):
+        return Layout((X.data.dtype.char, X.indices.dtype.char, X.indptr.dtype.char), outputs > 1)
+    return Layout((X.dtype.char,))
+
+
+def storage(X: Matrix) -> Any:
+    """`X` as row primitives take it."""
+    return (
+        (read_only(X.data), read_only(X.indices), read_only(X.indptr)) if isinstance(X, Csr) else read_only(X)
+    )
+
+
+def _rows(X: Matrix, rows: range | Indices) -> tuple[Any, Indices, int]:
+    return (
+        (storage(X), _NO_INDEX, rows.start) if isinstance(rows, range) else (storage(X), read_only(rows), 0)
+    )
+
+
+def _weight(block: Block) -> Floats:
+    return _NO_WEIGHT if block.weight is None else read_only(block.weight)  # type: ignore[no-any-return]
+
+
+def _tile_rows(X: Matrix, n: int) -> int:
+    wanted = 32 if isinstance(X, Csr) else min(max(_TILE_ENTRIES // max(X.shape[1], 1), 8), 128)
+    return min(wanted + -wanted % 8, n + -n % 4) or 4
+
+
+def _padded(X: Matrix, outputs: int) -> tuple[Floats, Floats]:
+    """Zeros in the layout that the primitives use, and the view of them as (outputs, columns)."""
+    d = X.shape[1]
+    if isinstance(X, Csr) and outputs > 1:
+        padded = np.zeros((d, outputs + -outputs % WIDTH))
+        return padded, padded[:, :outputs].T
+    padded = np.zeros((outputs, d + -d % WIDTH))
+    return padded, padded[:, :d]
+
+
+def _coefficients(X: Matrix, params: Floats) -> tuple[Floats, Floats]:
+    if isinstance(X, Csr) and len(params) == 1 and params.flags.c_contiguous:
+        return read_only(params), params[:, -1].copy()
+    padded, view = _padded(X, len(params))
+    view[:] = params[:, :-1]
+    return read_only(padded), params[:, -1].copy()
+
+
+def scores(X: Matrix, rows: range | Indices, params: Floats, out: Floats | None = None) -> Floats:
+    """Shape (rows, outputs). `params` has one row per output: the coefficients, then the intercept."""
+    outputs, size = len(params), _tile_rows(X, len(rows))
+    out = np.empty((len(rows), outputs)) if out is None else out
+    scratch = np.empty(2 * size, np.intp), np.empty((outputs, size))
+    passes.score_pass(layout_of(X, outputs))(*_rows(X, rows), *_coefficients(X, params), out, *scratch)
+    return out
+
+
+def loss_sums(block: Block, loss: Loss, params: Floats) -> Floats:
+    """See `sums.loss_sums`."""
+    X, outputs, size = block.X, len(params), _tile_rows(block.X, len(block))
+    padded, gradient = _padded(X, outputs)
+    sums, scratch = np.zeros((4, outputs)), np.empty((outputs + 3, size))
+    passes.gradient_pass(layout_of(X, outputs), loss.formula, loss.normalised, loss.rounded)(
+        *_rows(X, block.rows),
+        read_only(block.y),
+        _weight(block),
+        _NO_OFFSET if block.offset is None else read_only(block.offset),
+        *_coefficients(X, params),
+        loss.shape,
+        loss.width,
+        padded,
+        sums,
+        np.empty(2 * size, np.intp),
+        scratch[3:],
+        *scratch[:3],
+    )
+    return np.concatenate((gradient, sums.T), axis=1)
+
+
+def moments(block: Block) -> Moments:
+    X, d, size = block.X, block.X.shape[1], _tile_rows(block.X, len(block))
+    sparse = isinstance(X, Csr)
+    table = np.zeros((d, 4) if sparse else (4, d + -d % WIDTH))
+    reference, first, second, present = table.T if sparse else table[:, :d]
+    if len(block):
+        heaviest = block.rows[0 if block.weight is None else int(block.weight.argmax())]
+        if sparse:
+            entries = slice(X.indptr[heaviest], X.indptr[heaviest + 1])
+            reference[X.indices[entries]] = X.data[entries]
+        else:
+            reference[:] = X[heaviest]
+    scratch = np.empty(2 * size, np.intp), np.empty(size)
+    weight = passes.moment_pass(layout_of(X))(
+        *_rows(X, block.rows), len(block), _weight(block), table, *scratch
+    )
+    if sparse:
+        held = np.flatnonzero(reference)
+        absent = weight - present[held]
+        absent[absent < 1e-12 * weight] = 0  # Two orders of summing the same weights.
+        first[held] -= absent * reference[held]
+        second[held] += absent * reference[held] ** 2
+    return Moments.about(reference, weight, first, second, present.copy())
+
+
+def distances(block: Block, centre: Floats, precision: Floats) -> Floats:
+    """Σⱼ precisionⱼ·(xⱼ − centreⱼ)² per row, accurate enough to sample by."""
+    out = np.empty(len(block))
+    passes.distance_pass(layout_of(block.X))(*_rows(block.X, block.rows), centre, precision, out)
+    return np.maximum(out + (centre * centre) @ precision, 0.0)
+
+
+def _slots(X: Matrix, columns: Indices) -> Any:
+    if not isinstance(X, Csr):
+        return columns.astype(np.uint32)
+    slots = np.full(X.shape[1], len(columns), np.uint32)
+    slots[columns] = np.arange(len(columns))
+    return slots
+
+
+def design(block: Block, columns: Indices, shift: Floats, scale: Floats, dtype: str = "float64") -> Floats:
+    """The dense array √u·(X[:, columns] − shift)·scale."""
+    out = np.empty((len(block), len(columns)), dtype)
+    passes.spread_pass(layout_of(block.X), dtype)(
+        *_rows(block.X, block.rows), _weight(block), _slots(block.X, columns), shift, scale, out
+    )
+    return out
+
+
+def sparse_gram(block: Block, columns: Indices, shift: Floats, scale: Floats) -> Floats:
+    """A matrix whose sum with its transpose is designᵀ·design. Only columns without zeros may be shifted."""
+    size = len(columns)
+    half = np.zeros((size, size))
+    passes.sparse_gram_pass(layout_of(block.X))(
+        *_rows(block.X, block.rows),
+        len(block),
+        _weight(block),
+        _slots(block.X, columns),
+        shift,
+        scale,
+        half,
+        np.empty(size + 1, np.uint32),
+        np.empty(size + 1),
+    )
+    return half
+
+
+def first_irregular_row(X: Csr, rows: range) -> int:
+    """The first row with a column that is out of range or repeated, or −1."""
+    last_seen = np.zeros(X.shape[1], np.int64)
+    return int(passes.structure_pass(layout_of(X))(storage(X), rows.start, len(rows), last_seen))

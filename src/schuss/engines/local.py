@@ -1,0 +1,39 @@
+"""Rows in this process's memory, summed on threads."""
+
+import math
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+from schuss.data.block import Block, join
+from schuss.engines.protocol import Total, pass_cost
+from schuss.threads import in_threads
+
+_WORTH_A_THREAD = 2e5  # Nanoseconds of work; waking a thread takes about a quarter of this.
+_LONGEST_CALL = 4e7  # Ctrl-C waits for a kernel to return.
+_MAPPED_ROWS = 65_536  # Keeps the temporaries of array code in cache.
+
+
+class LocalEngine:
+    def __init__(self, block: Block, threads: int = 1) -> None:
+        self.block, self.threads, self.shape = block, threads, block.shape
+
+    def _parts(self, cost: float, at_least: int = 1) -> list[Block]:
+        rows = len(self.block)
+        # Each part also pays for a result with an entry per column.
+        threads = max(1, min(self.threads, int(cost / (_WORTH_A_THREAD + 4 * self.shape.columns))))
+        count = max(at_least, math.ceil(cost / _LONGEST_CALL), 1)
+        count = min(count + -count % threads, rows)
+        if count <= 1:
+            return [self.block]
+        return [self.block.part(rows * i // count, rows * (i + 1) // count) for i in range(count)]
+
+    def sum(self, function: Callable[..., Total], *args: Any, passes: float = 1.0) -> Total:
+        parts = self._parts(passes * pass_cost(self.shape))
+        return reduce(operator.add, in_threads(lambda part: function(part, *args), parts, self.threads))
+
+    def map(self, function: Callable[..., Block], *args: Any) -> "LocalEngine":
+        parts = self._parts(pass_cost(self.shape), math.ceil(len(self.block) / _MAPPED_ROWS))
+        changed = list(in_threads(lambda part: function(part, *args), parts, self.threads))
+        return LocalEngine(changed[0] if len(parts) == 1 else join(self.block, parts, changed), self.threads)

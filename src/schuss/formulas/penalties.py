@@ -1,0 +1,26 @@
+"""The elastic-net penalty."""
+
+from dataclasses import dataclass
+
+from schuss.formulas.primitives import Value, maximum, minimum
+
+
+def soft_threshold(x: Value, threshold: Value) -> Value:
+    """The proximal step of threshold·|x|: exactly zero within the threshold."""
+    return x - minimum(maximum(x, -threshold), threshold)
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """Σⱼ l1ⱼ·|wⱼ| + l2ⱼ·wⱼ²/2, with one strength of each kind per column."""
+
+    l1: Value
+    l2: Value
+
+    @classmethod
+    def elastic_net(cls, alpha: float, l1_ratio: float, scale: Value) -> "Penalty":
+        return cls(alpha * l1_ratio * scale, alpha * (1 - l1_ratio) * scale * scale)
+
+    def l1_value(self, w: Value) -> Value:
+        """One value per row of `w`."""
+        return abs(w) @ self.l1

@@ -1,0 +1,253 @@
+"""Passes over rows, each written once against the row primitives of a `Layout`.
+
+A pass reads the `n` rows `index[:n]`, or `first` to `first + n` when `index` is empty. An empty `weight`
+means ones and an empty `offset` zeros. The caller supplies all scratch space.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from schuss.formulas.losses import SHARP, Formula
+from schuss.formulas.primitives import exp, log, maximum, sqrt
+from schuss.kernels import dense, sparse
+from schuss.kernels.compiler import helper, kernel, once
+from schuss.kernels.elementary import callable_in_kernels
+
+Array = Any
+Kernel = Callable[..., Any]
+
+
+class Layout(NamedTuple):
+    """What a kernel is specialised for."""
+
+    dtypes: tuple[str, ...]  # Of the dense array, or of data, indices and indptr.
+    many: bool = False  # CSR with several outputs.
+
+    @property
+    def rows(self) -> Any:
+        return sparse if len(self.dtypes) > 1 else dense
+
+    @property
+    def products(self) -> tuple[Kernel, Kernel]:
+        if self.many:
+            return sparse.product_of_many, sparse.accumulate_many
+        return self.rows.product, self.rows.accumulate
+
+
+@helper
+def _row(index: Array, first: int, n: int, i: int) -> int:
+    """The row at position i. Past the end it is the last row, so that callers can look ahead."""
+    return index[min(i, n - 1)] if len(index) else first + min(i, n - 1)  # type: ignore[no-any-return]
+
+
+@helper
+def _next_rows(index: Array, first: int, n: int, start: int, weight: Array, ids: Array, u: Array) -> int:
+    """Fill `ids` and `u` from position `start`, and return how many rows are real. The rest weigh nothing."""
+    count = min(len(u), n - start)
+    for i in range(len(ids)):
+        ids[i] = _row(index, first, n, start + i)
+    for i in range(len(u)):
+        u[i] = 0.0 if i >= count else weight[start + i] if len(weight) else 1.0
+    return count
+
+
+@helper
+def _normalise(z: Array, peak: Array, mass: Array) -> None:
+    """Turn scores into log probabilities along the class axis."""
+    outputs, size = z.shape
+    for i in range(size):
+        peak[i], mass[i] = z[0, i], 0.0
+    for c in range(1, outputs):
+        for i in range(size):
+            peak[i] = maximum(z[c, i], peak[i])
+    for c in range(outputs):
+        for i in range(size):
+            z[c, i] -= peak[i]
+            mass[i] += exp(z[c, i])
+    for i in range(size):
+        mass[i] = log(mass[i])
+    for c in range(outputs):
+        for i in range(size):
+            z[c, i] -= mass[i]
+
+
+@once
+def gradient_pass(layout: Layout, formula: Formula, normalised: bool, rounded: bool) -> Kernel:
+    """Add the loss's gradient to `gradient`, and four totals per output to `sums`.
+
+    They are the slope and the value, then, for a loss with a width, the sharp value and the squared slope.
+    """
+    product, accumulate = layout.products
+    formula = callable_in_kernels(formula)
+
+    def gradient_pass(
+        X: Array, index: Array, first: int, y: Array, weight: Array, offset: Array, coef: Array,
+        intercept: Array, shape: float, width: float, gradient: Array, sums: Array, ids: Array,
+        z: Array, u: Array, target: Array, spare: Array,
+    ) -> None:  # fmt: skip
+        n, (outputs, size) = len(y), z.shape
+        for start in range(0, n, size):
+            count = _next_rows(index, first, n, start, weight, ids, u)
+            product(X, ids, size, coef, z)
+            for c in range(outputs):
+                for i in range(size):
+                    z[c, i] += intercept[c]
+                for i in range(count if len(offset) else 0):
+                    z[c, i] += offset[start + i, c]
+            if normalised:
+                _normalise(z, target, spare)
+            for c in range(outputs):
+                for i in range(count):
+                    target[i] = y[start + i, c] if y.shape[1] == outputs else y[start + i, 0] == c
+                values = slopes = sharp_values = squares = 0.0
+                for i in range(size):
+                    value, slope, _ = formula(target[i], z[c, i], shape, width)
+                    # A row without weight may overflow, and must still count for nothing.
+                    value, slope = (value, slope) if u[i] > 0 else (0.0, 0.0)
+                    if rounded:
+                        sharp_values += u[i] * formula(target[i], z[c, i], shape, SHARP)[0]
+                        squares += u[i] * slope * slope
+                    z[c, i] = u[i] * slope
+                    values += u[i] * value
+                    slopes += u[i] * slope
+                sums[0, c] += slopes
+                sums[1, c] += values
+                sums[2, c] += sharp_values
+                sums[3, c] += squares
+            accumulate(X, ids, size, z, gradient)
+
+    return kernel(gradient_pass, layout, formula.__name__, normalised, rounded)
+
+
+@once
+def score_pass(layout: Layout) -> Kernel:
+    """out[i, c] = X[row i] · coef[c] + intercept[c]"""
+    product, fetch = layout.products[0], layout.rows.fetch
+
+    def score_pass(
+        X: Array, index: Array, first: int, coef: Array, intercept: Array, out: Array, ids: Array, z: Array
+    ) -> None:
+        n, (outputs, size) = len(out), z.shape
+        for start in range(0, n, size):
+            for i in range(len(ids)):
+                ids[i] = _row(index, first, n, start + i)
+            for i in range(size if len(index) else 0):
+                fetch(X, ids[size + i])
+            product(X, ids, size, coef, z)
+            for c in range(outputs):
+                for i in range(min(size, n - start)):
+                    out[start + i, c] = z[c, i] + intercept[c]
+
+    return kernel(score_pass, layout)
+
+
+@once
+def moment_pass(layout: Layout) -> Kernel:
+    """Fill `table` as `add_moments` describes, and return the total weight."""
+    add_moments = layout.rows.add_moments
+
+    def moment_pass(
+        X: Array, index: Array, first: int, n: int, weight: Array, table: Array, ids: Array, u: Array
+    ) -> float:
+        total = 0.0
+        for start in range(0, n, len(u)):
+            _next_rows(index, first, n, start, weight, ids, u)
+            add_moments(X, ids, len(u), u, table)
+            for i in range(len(u)):
+                total += u[i]
+        return total
+
+    return kernel(moment_pass, layout)
+
+
+@once
+def distance_pass(layout: Layout) -> Kernel:
+    distance, fetch = layout.rows.distance, layout.rows.fetch
+
+    def distance_pass(
+        X: Array, index: Array, first: int, centre: Array, precision: Array, out: Array
+    ) -> None:
+        n = len(out)
+        for i in range(n):
+            fetch(X, _row(index, first, n, i + 8))
+            out[i] = distance(X, _row(index, first, n, i), centre, precision)
+
+    return kernel(distance_pass, layout)
+
+
+@once
+def spread_pass(layout: Layout, dtype: str) -> Kernel:
+    """Write chosen columns, shifted, scaled and times the root of each row's weight, to a dense array."""
+    spread, fetch = layout.rows.spread, layout.rows.fetch
+
+    def spread_pass(
+        X: Array,
+        index: Array,
+        first: int,
+        weight: Array,
+        columns: Array,
+        shift: Array,
+        scale: Array,
+        out: Array,
+    ) -> None:
+        n = len(out)
+        for i in range(n):
+            fetch(X, _row(index, first, n, i + 8))
+            root = sqrt(weight[i]) if len(weight) else 1.0
+            spread(X, _row(index, first, n, i), columns, shift, scale, root, out[i])
+
+    return kernel(spread_pass, layout, dtype)
+
+
+@once
+def sparse_gram_pass(layout: Layout) -> Kernel:
+    """Add each pair of a row's chosen entries to one side of `gram` or the other, and half of each square."""
+    extent, fetch = sparse.extent, sparse.fetch
+
+    def sparse_gram_pass(
+        X: Array, index: Array, first: int, n: int, weight: Array, slots: Array, shift: Array, scale: Array,
+        gram: Array, places: Array, values: Array,
+    ) -> None:  # fmt: skip
+        data, indices, _ = X
+        for i in range(n):
+            fetch(X, _row(index, first, n, i + 4))
+            start, stop = extent(X, _row(index, first, n, i))
+            found = 0
+            for p in range(start, stop):
+                places[found], values[found] = slots[indices[p]], data[p]
+                found += places[found] < len(gram)
+            for a in range(found):
+                values[a] = (values[a] - shift[places[a]]) * scale[places[a]]
+            for a in range(found):
+                row, weighted = gram[places[a]], values[a] * (weight[i] if len(weight) else 1.0)
+                row[places[a]] += 0.5 * weighted * values[a]
+                for b in range(a):
+                    row[places[b]] += weighted * values[b]
+
+    return kernel(sparse_gram_pass, layout)
+
+
+@once
+def structure_pass(layout: Layout) -> Kernel:
+    """Return the first row of a CSR matrix with a column out of range or repeated, or −1.
+
+    `indptr` is already checked. `last_seen` has one zero per column.
+    """
+    extent = sparse.extent
+
+    def structure_pass(X: Array, first: int, n: int, last_seen: Array) -> int:
+        indices = X[1]
+        for row in range(first, first + n):
+            start, stop = extent(X, row)
+            entries = indices[start:stop]
+            falls = 0
+            for p in range(len(entries) - 1):
+                falls += entries[p] >= entries[p + 1]
+            if falls or (len(entries) and entries[len(entries) - 1] >= len(last_seen)):
+                for j in entries:
+                    if j >= len(last_seen) or last_seen[j] == row + 1:
+                        return row
+                    last_seen[j] = row + 1
+        return -1
+
+    return kernel(structure_pass, layout)

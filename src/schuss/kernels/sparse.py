@@ -1,0 +1,121 @@
+"""Row primitives for CSR, where `X` is (data, indices, indptr). They mirror those in dense.py.
+
+With several outputs, coefficients lie as (columns, outputs) with the outputs padded to whole vectors.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from schuss.kernels.compiler import helper
+from schuss.kernels.lanes import WIDTH, gather, load, prefetch, scatter, splat, store
+
+Array = Any
+_ONE, _TWO = np.uint64(1), np.uint64(2)  # Unsigned positions spare Numba's test for a negative index.
+
+
+@helper
+def extent(X: Array, row: int) -> tuple[Any, Any]:
+    return np.uint64(X[2][row]), np.uint64(X[2][row + 1])
+
+
+@helper
+def fetch(X: Array, row: int) -> None:
+    """Start loading the head of a row; the processor follows a longer one by itself."""
+    start = np.int64(X[2][row])
+    for p in range(start, min(np.int64(X[2][row + 1]), start + 16 * WIDTH), 2 * WIDTH):
+        prefetch(X[0], p)
+        prefetch(X[0], p + WIDTH)
+        prefetch(X[1], p)
+
+
+@helper
+def product(X: Array, ids: Array, count: int, coef: Array, z: Array) -> None:
+    data, indices, _ = X
+    for i in range(count):
+        fetch(X, ids[i + 4])
+        p, stop = extent(X, ids[i])
+        even = odd = 0.0
+        while p + _ONE < stop:
+            even += data[p] * coef[0, indices[p]]
+            odd += data[p + _ONE] * coef[0, indices[p + _ONE]]
+            p += _TWO
+        if p < stop:
+            even += data[p] * coef[0, indices[p]]
+        z[0, i] = even + odd
+
+
+@helper
+def accumulate(X: Array, ids: Array, count: int, r: Array, gradient: Array) -> None:
+    data, indices, _ = X
+    for i in range(count):
+        slope = r[0, i]
+        if slope != 0:
+            start, stop = extent(X, ids[i])
+            for p in range(start, stop):
+                gradient[0, indices[p]] += slope * data[p]
+
+
+@helper
+def product_of_many(X: Array, ids: Array, count: int, coef: Array, z: Array) -> None:
+    data, indices, _ = X
+    outputs, stride = z.shape[0], coef.shape[1]
+    for i in range(count):
+        start, stop = extent(X, ids[i])
+        for c in range(0, outputs, WIDTH):
+            scores = splat(0.0)
+            for p in range(start, stop):
+                scores += splat(data[p]) * load(coef, np.int64(indices[p]) * stride + c, WIDTH)
+            scatter(z, c * z.shape[1] + i, z.shape[1], outputs - c, scores)
+
+
+@helper
+def accumulate_many(X: Array, ids: Array, count: int, r: Array, gradient: Array) -> None:
+    data, indices, _ = X
+    outputs, stride = r.shape[0], gradient.shape[1]
+    for i in range(count):
+        start, stop = extent(X, ids[i])
+        for c in range(0, outputs, WIDTH):
+            slopes = gather(r, c * r.shape[1] + i, r.shape[1], outputs - c)
+            for p in range(start, stop):
+                at = np.int64(indices[p]) * stride + c
+                store(gradient, at, WIDTH, load(gradient, at, WIDTH) + slopes * splat(data[p]))
+
+
+@helper
+def add_moments(X: Array, ids: Array, count: int, u: Array, table: Array) -> None:
+    """As for dense rows, but `table` has one row per column of X and the sums leave out the zeros."""
+    data, indices, _ = X
+    for i in range(count):
+        fetch(X, ids[i + 4])
+        start, stop = extent(X, ids[i])
+        for p in range(start, stop):
+            j = indices[p]
+            weight = u[i] if data[p] != 0 else 0.0
+            deviation = data[p] - table[j, 0]
+            table[j, 1] += weight * deviation
+            table[j, 2] += weight * deviation * deviation
+            table[j, 3] += weight
+
+
+@helper
+def distance(X: Array, row: int, centre: Array, precision: Array) -> float:
+    data, indices, _ = X
+    start, stop = extent(X, row)
+    result = 0.0
+    for p in range(start, stop):
+        result += precision[indices[p]] * data[p] * (data[p] - 2 * centre[indices[p]])
+    return result
+
+
+@helper
+def spread(X: Array, row: int, slots: Array, shift: Array, scale: Array, root: float, out: Array) -> None:
+    """`slots` gives each column's place in `out`, or a number past its end."""
+    data, indices, _ = X
+    for slot in range(len(out)):
+        out[slot] = -shift[slot] * scale[slot] * root
+    start, stop = extent(X, row)
+    for p in range(start, stop):
+        slot = slots[indices[p]]
+        if slot < len(out):
+            out[slot] = (data[p] - shift[slot]) * scale[slot] * root

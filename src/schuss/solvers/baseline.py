@@ -1,0 +1,90 @@
+"""The best intercept-only model: where a descent starts, and what its gap is measured against."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from schuss.data.block import Floats
+from schuss.engines import sums
+from schuss.formulas.losses import SHARP, Loss
+
+if TYPE_CHECKING:
+    from schuss.solvers.objective import Objective
+
+
+class Baseline(NamedTuple):
+    intercept: Floats
+    values: Floats  # The objective of each output.
+
+
+def intercept_only(objective: "Objective", fit_intercept: bool) -> Baseline:
+    loss, mean = replace(objective.loss, width=SHARP), objective.target_mean
+    with np.errstate(divide="ignore"):
+        intercept = np.nan_to_num(loss.link.to_score(mean), posinf=40, neginf=-40) * fit_intercept
+    if loss.normalised:
+        intercept -= intercept.mean()
+    settled = not fit_intercept or (loss.fits_mean and not objective.has_offset)
+    if settled and loss.task == "classification" and not objective.has_offset:
+        return Baseline(intercept, _from_class_shares(loss, mean, intercept))
+
+    def totals(intercept: Floats) -> Floats:
+        return objective.engine.sum(sums.constant_loss_sums, loss, intercept) / objective.moments.weight
+
+    if not settled:
+        intercept = (_balance if loss.normalised else _bracket)(totals, intercept, mean)
+    return Baseline(intercept, totals(intercept)[:, 1])
+
+
+def _from_class_shares(loss: Loss, shares: Floats, intercept: Floats) -> Floats:
+    """Every row of a class has the same loss, so no pass is needed."""
+    values = loss.terms(np.array([[0.0], [1.0]]) + 0 * intercept, np.array([intercept, intercept]))[0]
+    return (1 - shares) * values[0] + shares * values[1]  # type: ignore[no-any-return]
+
+
+Totals = Callable[[Floats], Floats]  # From intercepts to one row of (slope, value, ...) per output.
+
+
+def _balance(totals: Totals, intercept: Floats, shares: Floats) -> Floats:
+    """Softmax with offsets: scale each class until its mean probability is its share."""
+    for _ in range(500):
+        change = np.log(shares / np.maximum(shares + totals(intercept)[:, 0], 1e-12 * shares))
+        intercept = intercept + change - change.mean()
+        if np.abs(change).max() < 1e-8:
+            break
+    return intercept
+
+
+def _bracket(totals: Totals, intercept: Floats, mean: Floats) -> Floats:
+    """Find where each output's slope changes sign. The slope may jump, so this keeps a bracket."""
+    first = totals(intercept)
+    downhill = -np.sign(first[:, 0])
+    near, near_totals = intercept, first
+    # A mean loss is a distance in the score's units for the kinked losses, and about 1 or more otherwise.
+    step = np.minimum(np.abs(first[:, 1]), np.maximum(np.abs(intercept), 1.0)) + 1e-300
+    for _ in range(200):
+        far = near + downhill * step
+        far_totals = totals(far)
+        short = far_totals[:, 0] * downhill < 0
+        if not short.any():
+            break
+        near, near_totals = np.where(short, far, near), np.where(short[:, None], far_totals, near_totals)
+        step = np.where(short, 4 * step, step)
+    for attempt in range(200):
+        (near_slope, near_value), (far_slope, far_value) = near_totals[:, :2].T, far_totals[:, :2].T
+        # By convexity, neither end lies further above the minimum than its slope times the bracket.
+        excess = np.minimum(np.abs(near_slope), np.abs(far_slope)) * np.abs(far - near)
+        if (excess <= 1e-14 * np.minimum(near_value, far_value)).all() or np.allclose(near, far, 1e-15, 0):
+            break
+        with np.errstate(all="ignore"):
+            secant = np.nan_to_num(near_slope / (near_slope - far_slope), nan=0.5)
+        middle = near + (far - near) * (0.5 if attempt % 3 == 2 else np.clip(secant, 1e-3, 1 - 1e-3))
+        middle_totals = totals(middle)
+        short = middle_totals[:, 0] * downhill < 0
+        near, near_totals = (
+            np.where(short, middle, near),
+            np.where(short[:, None], middle_totals, near_totals),
+        )
+        far, far_totals = np.where(short, far, middle), np.where(short[:, None], far_totals, middle_totals)
+    return np.where(np.abs(near_totals[:, 0]) <= np.abs(far_totals[:, 0]), near, far)

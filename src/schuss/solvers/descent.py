@@ -1,0 +1,121 @@
+"""The default solver's loop on one set of rows: propose a step, decide whether to stop, search, repeat."""
+
+import math
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from schuss.solvers import certificate, line_search
+from schuss.solvers.directions import Directions, Proposal, SmoothDirections, remember
+from schuss.solvers.hessian import Plan
+from schuss.solvers.objective import Objective, Point
+from schuss.solvers.planner import Planner, step_cost
+from schuss.solvers.preconditioner import PrecisionError
+
+Ending = Literal["reached", "stalled", "stopped"]
+
+
+class Outcome(NamedTuple):
+    point: Point
+    excess: float
+    ending: Ending
+
+
+class Descent:
+    """Keeps the Hessian's estimate from one set of rows, or one width of a kink, to the next."""
+
+    def __init__(self, planner: Planner, watch: Callable[[Objective, Point, int, float], bool]) -> None:
+        """`watch` gets each new point, the passes that it took and the expected excess. True stops the descent."""
+        self.planner, self.watch = planner, watch
+        self.directions: Directions | None = None
+
+    def _measure(self, objective: Objective, point: Point, plan: Plan) -> Directions:
+        self.directions = None  # Frees the old estimate first.
+        hessian = self.planner.measure(objective, point, plan)
+        if objective.has_l1:
+            from schuss.solvers.proximal import ProximalDirections
+
+            self.directions = ProximalDirections(hessian, objective)
+            return self.directions
+        try:
+            self.directions = SmoothDirections(hessian, objective)
+        except PrecisionError:
+            self.planner.single_precision = False
+            return self._measure(objective, point, plan._replace(dtype="float64"))
+        return self.directions
+
+    def _first_directions(self, objective: Objective, point: Point) -> Directions:
+        self.planner.enter(objective)
+        plan, old = self.planner.plan(objective, point), self.directions
+        if old is None or old.hessian.source.loss != objective.loss or plan.cost < 4 * step_cost(objective):
+            return self._measure(objective, point, plan)
+        if len(plan.head) > len(old.hessian.head) or plan.rows > 2 * old.hessian.plan.rows:
+            return self._measure(objective, point, plan)
+        old.pairs.clear()
+        return old
+
+    def run(
+        self, objective: Objective, point: Point, wanted: Callable[[Point], float], certify: bool
+    ) -> Outcome:
+        """Descend until the excess is within `wanted(point)`: by a bound if `certify`, else by a guess."""
+        directions = self._first_directions(objective, point)
+        decreases: list[float] = []  # Since the last estimate of the Hessian.
+        passes_since, failures = 0, 0
+        while True:
+            allowed = wanted(point)
+            proposal = directions.propose(objective, point, careful=certify and _is_near(decreases, allowed))
+            excess, stale = proposal.decrease, False
+            if certify and excess <= allowed:
+                excess, stale = certificate.judge(objective, point, directions, proposal, allowed)
+            if excess <= allowed and not _creates_zeros(objective, point, proposal, failures):
+                return Outcome(point, max(excess, 0.0), "reached")
+            decreases.append(proposal.decrease)
+            if stale or self._is_slow(objective, point, decreases, passes_since, allowed):
+                directions = self._measure(objective, point, self.planner.plan(objective, point))
+                decreases, passes_since = [], 0
+                continue
+            reached, passes = line_search.search(objective, point, proposal.step)
+            passes_since += passes
+            if reached is None or reached.value >= point.value:
+                failures += 1
+                if failures > 6:
+                    return self._fall_short(objective, point, directions, "stalled")
+            if reached is None:
+                self.planner.budget *= 4
+                directions = self._measure(objective, point, self.planner.plan(objective, point))
+                decreases, passes_since = [], 0
+                continue
+            remember(directions.pairs, point, reached)
+            point = reached
+            if self.watch(objective, point, passes, excess):
+                return self._fall_short(objective, point, directions, "stopped")
+
+    def _is_slow(
+        self, objective: Objective, point: Point, decreases: list[float], passes: int, allowed: float
+    ) -> bool:
+        """Whether a new Hessian would cost less than both the passes since the last and those still to come."""
+        if len(decreases) < 2:
+            return False
+        window = min(len(decreases) - 1, 3)
+        rate = max(decreases[-1], 1e-300) / max(decreases[-1 - window], 1e-300)
+        to_go = max(math.log(max(10 * decreases[-1] / allowed, 1e-300)), 1.0)
+        remaining = to_go * window / -math.log(rate) if rate < 1 else math.inf
+        return self.planner.is_worth_measuring(objective, point, passes, remaining)
+
+    def _fall_short(
+        self, objective: Objective, point: Point, directions: Directions, ending: Ending
+    ) -> Outcome:
+        proposal = directions.propose(objective, point, careful=True)
+        return Outcome(point, certificate.judge(objective, point, directions, proposal, None).excess, ending)
+
+
+def _is_near(decreases: list[float], allowed: float) -> bool:
+    return not decreases or decreases[-1] < 1e3 * allowed
+
+
+def _creates_zeros(objective: Objective, point: Point, proposal: Proposal, failures: int) -> bool:
+    """Under L1 a coefficient that belongs at zero must get there exactly, however little that gains."""
+    return (
+        objective.has_l1
+        and not failures
+        and bool(((point.params == -proposal.step) & (point.params != 0)).any())
+    )

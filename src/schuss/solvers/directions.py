@@ -1,0 +1,68 @@
+"""Preconditioned steps, corrected by the last few changes of the gradient (L-BFGS)."""
+
+from collections import deque
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy.linalg.blas import daxpy
+
+from schuss.data.block import Floats
+from schuss.solvers.hessian import Hessian
+from schuss.solvers.objective import Objective, Point
+from schuss.solvers.preconditioner import Preconditioner
+
+_MOST_PAIRS, _FEWEST_PAIRS = 12, 4
+
+
+class Pair(NamedTuple):
+    step: Floats
+    change: Floats  # Of the gradient.
+    product: float
+
+
+class Proposal(NamedTuple):
+    step: Floats
+    decrease: float  # What the step would gain if the model of the objective were exact.
+
+
+class Directions(Protocol):
+    hessian: Hessian
+    pairs: deque[Pair]
+
+    def propose(self, objective: Objective, point: Point, careful: bool) -> Proposal:
+        """`careful` is set when the decrease may end the descent."""
+
+
+def pair_memory(objective: Objective) -> deque[Pair]:
+    """Room for as many pairs as stay small beside the data."""
+    fitting = max(objective.engine.shape.stored, 2**22) // (24 * objective.outputs * (objective.size + 1))
+    return deque(maxlen=min(max(fitting, _FEWEST_PAIRS), _MOST_PAIRS))
+
+
+def remember(pairs: deque[Pair], before: Point, after: Point) -> None:
+    step, change = after.params - before.params, after.gradient - before.gradient
+    product = float(np.vdot(step, change))
+    if product > 1e-10 * abs(float(np.vdot(step, before.gradient))) and product > 1e-300:
+        pairs.append(Pair(step, change, product))
+
+
+class SmoothDirections:
+    def __init__(self, hessian: Hessian, objective: Objective) -> None:
+        self.hessian, self.pairs = hessian, pair_memory(objective)
+        self.preconditioner = Preconditioner(hessian, objective)
+
+    def propose(self, objective: Objective, point: Point, careful: bool) -> Proposal:
+        """The two-loop recursion (Nocedal and Wright, algorithm 7.4)."""
+        remainder, shares = -point.gradient.ravel(), []
+        for pair in reversed(self.pairs):
+            shares.append(np.dot(pair.step.ravel(), remainder) / pair.product)
+            daxpy(pair.change.ravel(), remainder, a=-shares[-1])
+        step = self.preconditioner.solve(remainder.reshape(point.params.shape)).ravel()
+        if self.pairs:
+            last = self.pairs[-1]
+            step *= last.product / (
+                np.vdot(last.change, self.preconditioner.solve(last.change)) or last.product
+            )
+        for pair, share in zip(self.pairs, reversed(shares), strict=True):
+            daxpy(pair.step.ravel(), step, a=share - np.dot(pair.change.ravel(), step) / pair.product)
+        return Proposal(step.reshape(point.params.shape), -0.5 * float(np.vdot(point.gradient, step)))

@@ -1,0 +1,120 @@
+"""Solving with an estimated Hessian plus the L2 penalty."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import blas, eigh, lapack
+
+from schuss.data.block import Floats
+from schuss.solvers.hessian import Hessian
+from schuss.solvers.objective import Objective
+
+# The smallest eigenvalue, against a unit diagonal, that products in each precision still resolve.
+_RESOLVED = {"float32": 1e-5, "float64": 1e-11}
+_CLASS_STEP = 1.4  # Class eigenvalues within this ratio share one factorisation.
+
+
+class PrecisionError(Exception):
+    """Single precision cannot resolve this Hessian."""
+
+
+class Preconditioner:
+    def __init__(self, hessian: Hessian, objective: Objective) -> None:
+        self.hessian, self.emphasis = hessian, objective.emphasis
+        self.l2 = hessian.spread(objective.penalty.l2)
+        self.rotation: Floats | None = None
+        self.groups: list[tuple[slice | np.ndarray, Floats, Callable[[Floats], Floats]]] = []
+        if len(hessian.classes) == 1:
+            self._add_group(slice(None), 1.0)
+            return
+        k = len(hessian.classes)
+        # Shifting all classes alike changes no probability, and no gradient points that way.
+        strengths, self.rotation = np.linalg.eigh(hessian.classes + 1 / k**2)
+        levels = np.round(np.log(np.maximum(strengths, 1e-12)) / np.log(_CLASS_STEP))
+        for level in np.unique(levels):
+            self._add_group(np.flatnonzero(levels == level), _CLASS_STEP**level)
+
+    def _add_group(self, rows: slice | np.ndarray, strength: float) -> None:
+        total = strength * self.hessian.diagonal + self.l2
+        inverse = 1 / np.where(total > 0, total, np.inf)
+        self.groups.append((rows, inverse, _head_solver(self.hessian, strength, self.l2[self.hessian.head])))
+
+    def solve(self, gradient: Floats) -> Floats:
+        """The step that would change the gradient by `gradient`."""
+        hessian = self.hessian
+        centred = hessian.centred(gradient)
+        if self.rotation is not None:
+            centred = self.rotation.T @ centred
+        for rows, inverse, solve_head in self.groups:
+            group = centred[rows]
+            head = group.take(hessian.head, axis=1)
+            group *= inverse
+            if head.size:
+                group[:, hessian.head] = solve_head(head * hessian.scale) * hessian.scale
+            if self.rotation is not None:
+                centred[rows] = group
+        if self.rotation is not None:
+            centred = self.rotation @ centred
+        if self.emphasis is not None:
+            centred /= self.emphasis[:, None]
+        return hessian.uncentred_step(centred)
+
+
+def _head_solver(hessian: Hessian, strength: float, l2: Floats) -> Callable[[Floats], Floats]:
+    """A function that solves, row by row, with strength·gram plus the penalty."""
+    if not len(l2):
+        return np.copy
+    ridge = l2 * hessian.scale**2
+
+    def matrix() -> Floats:
+        result = hessian.gram * strength
+        result.flat[:: len(ridge) + 1] += ridge
+        if hessian.plan.by_class:
+            _pin_common_shift(result, hessian)
+        return result.T  # The same matrix, in the order that LAPACK takes without a copy.
+
+    factor, failed = lapack.dpotrf(matrix(), lower=1, overwrite_a=1, clean=0)
+    floor = _RESOLVED[hessian.plan.dtype] * strength
+    if not failed and (ridge.min() > floor or lapack.dpocon(factor, 1.0, uplo="L")[0] > floor):
+        return lambda rows: _cholesky_solve(factor, rows)
+    if hessian.plan.dtype == "float32":
+        raise PrecisionError
+    directions, curvatures = _resolved_spectrum(matrix(), hessian, strength, ridge)
+    return lambda rows: (rows @ directions / curvatures) @ directions.T
+
+
+def _cholesky_solve(factor: Floats, rows: Floats) -> Floats:
+    if len(rows) == 1:  # The matrix routine would repack the whole factor for one vector.
+        return blas.dtrsv(factor, blas.dtrsv(factor, rows[0], lower=1), lower=1, trans=1)[None]  # type: ignore[no-any-return]
+    return lapack.dpotrs(factor, rows.T, lower=1)[0].T  # type: ignore[no-any-return]
+
+
+def _pin_common_shift(matrix: Floats, hessian: Hessian) -> None:
+    """Give curvature to shifting one column's coefficient in all classes alike, which the loss ignores."""
+    k, width = hessian.params.shape
+    # In the user's units the added term is a constant times 1·1ᵀ, so steps keep summing to zero.
+    weights = hessian.scale.reshape(k, width)
+    weights = weights / np.linalg.norm(weights, axis=0)
+    columns = np.arange(width)
+    matrix.reshape(k, width, k, width)[:, columns, :, columns] += np.einsum("aj,bj->jab", weights, weights)
+
+
+def _resolved_spectrum(
+    matrix: Floats, hessian: Hessian, strength: float, ridge: Floats
+) -> tuple[Floats, Floats]:
+    """Eigenvectors and eigenvalues of a nearly singular matrix, less its true null space.
+
+    A flat direction may be one that the sample missed, or that squaring the columns drowned in rounding.
+    Multiplying all rows by it before squaring shows its real curvature.
+    """
+    curvatures, directions = eigh(matrix, driver="evd", overwrite_a=True, check_finite=False)
+    flat = curvatures < 10 * _RESOLVED["float64"] * strength
+    if hessian.remeasure is None or not flat.any():
+        return directions, np.maximum(curvatures, 1e-13 * strength)
+    basis = directions[:, flat]
+    measured, turn = np.linalg.eigh(strength * hessian.remeasure(basis) + basis.T @ (ridge[:, None] * basis))
+    basis = basis @ turn
+    # A column far from zero was rounded relative to its size, not its spread.
+    offsets = (hessian.centre[hessian.head] * hessian.scale) ** 2 * hessian.diagonal[-1]
+    real = measured > strength * (1e-22 + 1e-25 * (offsets @ basis**2)) + 1e-15 * measured[-1]
+    return np.hstack((directions[:, ~flat], basis[:, real])), np.append(curvatures[~flat], measured[real])

@@ -1,0 +1,175 @@
+"""Steps under an L1 penalty: minimise a quadratic model plus that penalty, over the columns that can move.
+
+The model is the estimated Hessian with BFGS corrections, as for smooth objectives. Zeros come out exact.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+from scipy.linalg import lapack
+
+from schuss.data.block import Floats, Indices
+from schuss.kernels.coordinates import coordinate_sweeps
+from schuss.solvers.directions import Pair, Proposal, pair_memory
+from schuss.solvers.hessian import Hessian
+from schuss.solvers.objective import Objective, Point
+
+_DAMPING = 1e-11  # Keeps the model bounded below where the estimate is singular.
+_SWEEPS, _ROUNDS = 40, 8
+_LARGEST_SUPPORT = 2500  # For a Newton step on the non-zeros.
+_FEWEST_NEWCOMERS = 500
+
+
+class ProximalDirections:
+    def __init__(self, hessian: Hessian, objective: Objective) -> None:
+        self.hessian, self.pairs = hessian, pair_memory(objective)
+
+    def propose(self, objective: Objective, point: Point, careful: bool) -> Proposal:
+        hessian = self.hessian
+        gradient, l1 = hessian.centred(point.gradient), hessian.spread(objective.penalty.l1)
+        origin = point.params.reshape(gradient.shape)
+        working, left_out = self._working_set(origin, gradient, l1)
+        model = _Model(hessian, working, hessian.spread(objective.penalty.l2), self.pairs)
+        origin, gradient, l1 = (a.take(model.columns, axis=-1) for a in (origin, gradient, l1))
+        x = model.minimise(origin, gradient, l1, careful)
+        step = np.zeros((len(x), len(hessian.diagonal)))
+        step[:, model.columns] = x - origin
+        return Proposal(hessian.uncentred_step(step), left_out - model.value(x, origin, gradient, l1))
+
+    def _working_set(self, origin: Floats, gradient: Floats, l1: Floats) -> tuple[np.ndarray, float]:
+        """Which columns may move, and about what the others would gain if they could."""
+        working = (origin != 0).any(axis=0) | (l1 == 0)
+        excess = np.abs(gradient).max(axis=0) - l1
+        newcomers = np.flatnonzero(~working & (excess > -0.1 * l1))
+        for pair in self.pairs:
+            working |= (pair.step.reshape(origin.shape) != 0).any(axis=0)
+        room, left_out = max(np.count_nonzero(working), _FEWEST_NEWCOMERS), 0.0
+        if len(newcomers) > room:
+            excess = excess[newcomers]
+            gains = excess * np.abs(excess) / np.maximum(self.hessian.diagonal[newcomers], 1e-100)
+            order = np.argpartition(-gains, room)
+            newcomers, left_out = (
+                newcomers[order[:room]],
+                0.5 * float(np.maximum(gains[order[room:]], 0).sum()),
+            )
+        working[newcomers] = True
+        return working, left_out
+
+
+class _Model:
+    """The matrix B of kernels/coordinates.py on the working set, with the head's columns first."""
+
+    def __init__(self, hessian: Hessian, working: np.ndarray, l2: Floats, pairs: Iterable[Pair]) -> None:
+        slots = np.flatnonzero(working[hessian.head])
+        tail = working.copy()
+        tail[hessian.head] = False
+        self.columns: Indices = np.concatenate((hessian.head[slots], np.flatnonzero(tail)))
+        scale = hessian.scale[slots]
+        self.gram = hessian.gram.take(slots, axis=0).take(slots, axis=1)
+        self.gram /= scale
+        self.gram /= scale[:, None]
+        self.classes, self.diagonal = hessian.classes, hessian.diagonal[self.columns]
+        self.diagonal[: len(slots)] = np.diag(self.gram)
+        self.l2 = l2[self.columns] + np.maximum(_DAMPING * self.diagonal, 1e-100)
+        self.l2[: len(slots)] += _DAMPING / scale**2
+        self.U, self.signs = np.empty((len(self.classes), len(self.columns), 0)), np.empty(0)
+        self._correct([self._restricted(hessian, pair) for pair in pairs])
+
+    def _restricted(self, hessian: Hessian, pair: Pair) -> Pair:
+        step, change = hessian.centred_step(pair.step), hessian.centred(pair.change)
+        return Pair(step.take(self.columns, axis=1), change.take(self.columns, axis=1), pair.product)
+
+    def _correct(self, pairs: list[Pair]) -> None:
+        """BFGS updates, each of which adds one outer product and takes one away."""
+        if not pairs:
+            return
+        last = pairs[-1]
+        self.classes = self.classes * np.clip(
+            last.product / np.vdot(last.step, self.times(last.step)), 0.3, 3
+        )
+        vectors, signs = np.zeros((2 * len(pairs), last.step.size)), np.tile([1.0, -1.0], len(pairs))
+        for i, pair in enumerate(pairs):
+            step = pair.step.ravel()
+            expected = self.times(pair.step).ravel() + (signs * (vectors @ step)) @ vectors
+            if expected @ step > 0:
+                vectors[2 * i] = pair.change.ravel() / np.sqrt(pair.product)
+                vectors[2 * i + 1] = expected / np.sqrt(expected @ step)
+        self.U, self.signs = np.ascontiguousarray(vectors.T).reshape(*last.step.shape, -1), signs
+
+    def _column_product(self, step: Floats) -> Floats:
+        product, size = step * self.diagonal, len(self.gram)
+        product[:, :size] = step[:, :size] @ self.gram
+        return product
+
+    def _along(self, step: Floats) -> Floats:
+        return self.signs * (step.ravel() @ self.U.reshape(step.size, -1)) if len(self.signs) else np.empty(0)
+
+    def times(self, step: Floats) -> Floats:
+        return self.classes @ self._column_product(step) + self.l2 * step + self.U @ self._along(step)
+
+    def value(self, x: Floats, origin: Floats, gradient: Floats, l1: Floats) -> float:
+        step = x - origin
+        return float(
+            np.vdot(step, gradient + 0.5 * self.times(step)) + ((np.abs(x) - np.abs(origin)) @ l1).sum()
+        )
+
+    def minimise(self, origin: Floats, gradient: Floats, l1: Floats, careful: bool) -> Floats:
+        """Coordinate descent finds the non-zeros. Where correlated columns slow it, Newton steps finish."""
+        x, total = origin.copy(), 0.0
+        plain = np.outer(np.diag(self.classes), self.diagonal) + self.l2
+        curvature = np.maximum(plain + (self.U * self.U) @ self.signs, 1e-6 * plain)
+        matrix = self.classes, self.gram, self.diagonal, self.U, self.signs, curvature
+        for attempt in range(_ROUNDS):
+            state = self._column_product(x - origin), self._along(x - origin)
+            last, gained = coordinate_sweeps()(
+                x, origin, gradient, l1, self.l2, *matrix, *state, _SWEEPS, 1e-6
+            )
+            total += gained
+            settled = last <= 1e-5 * total if attempt == 0 else gained <= 1e-3 * total
+            if settled and (attempt or not careful):
+                break
+            total += self._newton(x, origin, gradient, l1)
+        return x
+
+    def _newton(self, x: Floats, origin: Floats, gradient: Floats, l1: Floats) -> float:
+        """Solve for the non-zeros at fixed signs, dropping each that reaches zero. Return the gain."""
+        classes, slots = np.nonzero((x != 0) | (l1 == 0))
+        if not 0 < len(slots) <= _LARGEST_SUPPORT:
+            return 0.0
+        B, before = self._submatrix(classes, slots), self.value(x, origin, gradient, l1)
+        values, strength = x[classes, slots], l1[slots]
+        slope = (gradient + self.times(x - origin))[classes, slots] + strength * np.sign(values)
+        free = np.arange(len(slots))
+        for _ in range(max(2, min(30, int(1e9 / len(slots) ** 3)))):
+            _, step, failed = lapack.dposv(
+                B.take(free, axis=0).take(free, axis=1).T, -slope[free], overwrite_a=1
+            )
+            if failed:
+                break
+            crossing = np.flatnonzero((strength[free] > 0) & (values[free] * (values[free] + step) < 0))
+            lengths = -values[free[crossing]] / step[crossing]
+            length = lengths.min(initial=1.0)
+            values[free] += length * step
+            if not len(crossing):
+                break
+            slope[free] *= 1 - length
+            values[free[crossing[lengths == length]]] = 0
+            free = np.delete(free, crossing[lengths == length])
+            if not len(free):
+                break
+        trial = x.copy()
+        trial[classes, slots] = values
+        gain = before - self.value(trial, origin, gradient, l1)
+        if gain > 0:
+            x[:] = trial
+        return max(gain, 0.0)
+
+    def _submatrix(self, classes: Indices, slots: Indices) -> Floats:
+        A = (slots[:, None] == slots) * self.diagonal[slots]
+        in_head = np.flatnonzero(slots < len(self.gram))
+        A[np.ix_(in_head, in_head)] = self.gram.take(slots[in_head], axis=0).take(slots[in_head], axis=1)
+        A *= self.classes[np.ix_(classes, classes)] if len(self.classes) > 1 else self.classes[0, 0]
+        U = self.U[classes, slots]
+        A += (U * self.signs) @ U.T
+        A.flat[:: len(A) + 1] += self.l2[slots]
+        return A  # type: ignore[no-any-return]

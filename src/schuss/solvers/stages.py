@@ -1,0 +1,79 @@
+"""The growing mini-batches: nested samples of the rows, each about an eighth of the next."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from schuss.data.moments import Moments
+from schuss.engines import sampling
+from schuss.engines.protocol import pass_cost
+from schuss.engines.sampling import Importance
+from schuss.solvers.objective import Objective
+
+_GROWTH = 8
+_FEWEST_ROWS = 600
+_ROWS_PER_COLUMN = 6
+_CHEAP_PASS = 2.5e5  # Nanoseconds. Below this, drawing a sample costs more than it saves.
+_RARE_CLASS = 0.1  # Of an even share.
+
+
+@dataclass(frozen=True)
+class Stages:
+    objectives: list[Objective]  # From the smallest sample to all rows.
+    importance: Importance  # How to draw further samples for curvature.
+
+
+def growing_samples(objective: Objective, seed: int) -> Stages:
+    """Draw evenly if that represents every column. Otherwise favour outliers and rows with rare columns."""
+    objectives, importance = [objective], Importance(_class_factors(objective))
+    while _worth_sampling(objectives[0]):
+        larger = objectives[0].engine
+        engine = larger.map(sampling.sample, 1 / _GROWTH, seed + len(objectives), importance)
+        moments = objective.moments_of(engine)
+        if importance.centre is None and not _represents(moments, objective.moments):
+            importance = by_distance(objective, importance)
+            continue
+        # A sample may be separable or singular where all rows are not, so it gets a ridge worth one row.
+        floor = objective.moments.variance * (_typical_curvature(objective) / max(engine.shape.rows, 1))
+        l2 = np.maximum(objective.penalty.l2, np.append(floor, 0))
+        objectives.insert(0, objective.on(engine, moments, l2))
+    if len(objectives) == 1 and (objective.moments.present < 0.1 * objective.moments.weight).any():
+        importance = by_distance(objective, importance)
+    return Stages(objectives, replace(importance, class_factors=None))
+
+
+def _worth_sampling(objective: Objective) -> bool:
+    shape = objective.engine.shape
+    enough = shape.rows / _GROWTH >= max(
+        _FEWEST_ROWS, _ROWS_PER_COLUMN * objective.size, 30 * objective.outputs
+    )
+    return enough and pass_cost(shape) * objective.outputs > _CHEAP_PASS
+
+
+def _typical_curvature(objective: Objective) -> float:
+    """On the low side, where the loss sets no scale of its own."""
+    if objective.loss.task == "classification":
+        return 0.2 * float(np.mean(objective.target_mean * (1 - objective.target_mean)))
+    return 0.0 if objective.loss.rounded else 0.05 * min(1.0, float(objective.target_mean.min()) ** 2)
+
+
+def _class_factors(objective: Objective) -> np.ndarray | None:
+    """Half of a sample goes to the classes evenly, if one of them is rare."""
+    if objective.loss.task != "classification":
+        return None
+    mean = objective.target_mean
+    shares = np.append(1 - mean, mean) if objective.outputs == 1 else mean
+    evenness = shares * len(shares)
+    return 1 + 1 / np.maximum(evenness, 1e-12) if evenness.min() < _RARE_CLASS else None
+
+
+def _represents(sample: Moments, whole: Moments) -> bool:
+    return bool((np.abs(sample.variance - whole.variance) <= 0.3 * whole.variance).all())
+
+
+def by_distance(objective: Objective, importance: Importance) -> Importance:
+    width, variance = objective.engine.shape.columns, objective.moments.variance
+    centre, precision = np.zeros(width), np.zeros(width)
+    centre[objective.used] = objective.moments.mean
+    precision[objective.used] = 1 / np.where(variance > 0, variance * objective.size, np.inf)
+    return replace(importance, centre=centre, precision=precision)

@@ -1,0 +1,183 @@
+"""CSV and TSV. Arrow parses each block, reading numbers directly where the first rows show numbers."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import csv
+
+from schuss.errors import InputError
+from schuss.tables import blocks, limits
+from schuss.tables.arrow import Table, flat
+from schuss.tables.cells import GAPS, quoted
+from schuss.tables.dialect import find_dialect
+from schuss.tables.layout import find_layout, is_value
+from schuss.tables.notation import (
+    as_floats_if_possible,
+    commas_to_points,
+    find_decimal_marks,
+    is_plainly_numeric,
+)
+from schuss.tables.rows import is_blank, may_have_blank_rows, without_blank_rows
+from schuss.tables.table_file import TableFile
+
+_NULLS = sorted({pad + word for gap in GAPS for word in (gap, gap.upper()) for pad in ("", " ")})
+_SAMPLE_ROWS = 1000
+
+
+class _UnevenRowError(Exception):
+    """Holds Arrow's description of the row."""
+
+
+class DelimitedFile(TableFile):
+    """Text with one record a line and a separator between fields."""
+
+    def inspect(self) -> None:
+        options, name = self.options, self.source.name
+        lines, self.offset, _ = blocks.head_lines(self.source, options.encoding, options.skip_rows or 0)
+        stated = options.separator or ("\t" if options.format == "tsv" else None)
+        if lines and (hint := re.fullmatch(r'"?sep=([\t -~])"?\s*', lines[0])):  # Excel's own convention.
+            stated, self.offset = stated or hint[1], self.offset + len(lines.pop(0).encode())
+        self.dialect = find_dialect(lines, options, stated)
+        rows, ends = self.dialect.read(lines[: 2 * _SAMPLE_ROWS])
+        is_placed = options.skip_rows is not None
+        self.layout = layout = find_layout(
+            rows, name, header=options.header, is_placed=is_placed, like=self.like
+        )
+        self.offset += len("".join(lines[: [0, *ends][layout.start]]).encode())
+        self.names, self.notes = list(layout.columns), layout.notes
+        self.has_header, self.separator = layout.header is not None, self.dialect.separator
+        self.may_have_totals = True
+        body = [row for row in rows[layout.start :] if len(row) == layout.width and row != layout.header]
+        fields = list(zip(*body[:_SAMPLE_ROWS], strict=True)) or [()] * layout.width
+        self._find_types({column: fields[position] for column, position in layout.columns.items()})
+
+    def _find_types(self, sample: dict[str, tuple[str, ...]]) -> None:
+        self.decimal, own = self.options.decimal, dict[str, str]()
+        if not self.decimal:
+            usual = self.like.decimal if self.like and self.like.separator == self.separator else None
+            self.decimal, own = find_decimal_marks(sample, self.separator, usual, self.source.name)
+        mark = self.decimal or "."
+        self.comma_names = {name for name in sample if own.get(name, mark) == ","}
+        self.text_names = {name for name, cells in sample.items() if not is_plainly_numeric(cells, mark)}
+        if self.comma_names:
+            self.note(f"Read the numbers in {self.source.name} with a decimal comma.")
+
+    def pieces(self, names: Sequence[str], as_text: Collection[str]) -> Iterator[Table]:
+        numeric = set(names).difference(as_text, self.text_names)
+        size = min(max(blocks.BLOCK_BYTES, 2048 * self.layout.width), limits.MAX_LINE_BYTES // 2)
+        done = blank = 0
+        with blocks.open_text(self.source, self.options.encoding) as stream:
+            stream.read(self.offset)
+            pieces = blocks.split_blocks(stream, size, self.dialect.take_records, self._endless_record)
+            try:
+                for table, skipped in blocks.in_order(partial(self._parse, names, numeric), pieces):
+                    done, blank = done + len(table), blank + skipped
+                    yield table
+            except _UnevenRowError as uneven:
+                raise self._uneven_row(uneven.args[0], done) from None
+        if blank:
+            self.note(f"Skipped {blank:,} rows of {self.source.name} that are empty or repeat the header.")
+
+    def _parse(
+        self, names: Sequence[str], numeric: set[str], piece: tuple[bytearray, bool]
+    ) -> tuple[Table, int]:
+        block, is_last = piece
+        if is_last:
+            self._cut_footer(block)
+        positions = [self.layout.columns[name] for name in names]
+        margins = sorted(set(range(self.layout.width)).difference(self.layout.columns.values()))
+        try:
+            table = self._read(block, positions + margins, {self.layout.columns[name] for name in numeric})
+            if not may_have_blank_rows(table, self.layout.header, positions + margins):
+                return self._named(table, names), 0
+        except pa.ArrowInvalid:
+            pass  # A cell that is no plain number; the schema will say what to make of it.
+        try:
+            cells = self._read(block, range(self.layout.width), set())
+        except pa.ArrowInvalid as error:
+            if "UTF8" in str(error):
+                raise blocks.encoding_error(self.source.name, self.options.encoding) from error
+            raise InputError(f"Cannot read {self.source.name}: {error}") from error
+        filled = without_blank_rows(cells, self.layout.header)
+        table = self._named(filled.select(positions + margins), names)
+        columns = [self._restore(name, table[name]) if name in numeric else table[name] for name in names]
+        return pa.table(columns, names), len(cells) - len(filled)
+
+    def _restore(self, name: str, column: Any) -> Any:
+        floats = as_floats_if_possible(commas_to_points(column) if name in self.comma_names else column)
+        return floats if floats.type == pa.float64() else column
+
+    def _named(self, table: Table, names: Sequence[str]) -> Table:
+        for margin in table.columns[len(names) :]:
+            if not (empty := is_blank(margin)).all():
+                value = quoted(flat(margin)[int(empty.argmin())])
+                raise InputError(
+                    f"{self.source.name} has {value} in a column that has no name and starts empty."
+                )
+        return table.select(range(len(names))).rename_columns(names)
+
+    def _read(self, block: bytearray, positions: Sequence[int], numeric: set[int]) -> Table:
+        uneven = []
+
+        def on_uneven_row(row: Any) -> str:
+            if row.text.strip(f" \t\x1a{self.separator}") and not row.text.startswith("#"):
+                uneven.append(row)
+                return "error"
+            if row.text.startswith("#"):
+                self.note(f"Skipped comment lines, which start with #, in {self.source.name}.")
+            return "skip"
+
+        reading = csv.ReadOptions(
+            use_threads=False,
+            block_size=len(block) + 2,
+            column_names=list(map(str, range(self.layout.width))),
+        )
+        parsing = csv.ParseOptions(
+            delimiter=self.separator,
+            quote_char=self.dialect.quote or False,
+            escape_char=self.dialect.escape or False,
+            newlines_in_values=True,
+            invalid_row_handler=on_uneven_row,
+        )
+        converting = csv.ConvertOptions(
+            column_types={str(p): pa.float64() if p in numeric else pa.large_string() for p in positions},
+            include_columns=list(map(str, positions)),
+            null_values=_NULLS,
+            decimal_point=self.decimal or ".",
+        )
+        try:
+            return csv.read_csv(pa.BufferReader(pa.py_buffer(block or b"\n")), reading, parsing, converting)
+        except pa.ArrowInvalid:
+            if uneven:
+                raise _UnevenRowError(uneven[0]) from None
+            raise
+
+    def _cut_footer(self, block: bytearray) -> None:
+        """Remove the last lines if they are remarks: words without a separator."""
+        for _ in range(10 if self.layout.width > 1 else 0):
+            start = blocks.last_line_end(block, len(block.rstrip()))
+            line = block[start:].decode(errors="replace").strip("\r\n")
+            if not line or self.dialect.separator in line or '"' in line or is_value(line):
+                return
+            if line.strip(" \r\n\x1a"):
+                self.note(f"Skipped a line below the table in {self.source.name}: {quoted(line.strip())}.")
+            del block[start:]
+
+    def _uneven_row(self, row: Any, rows_before: int) -> InputError:
+        return InputError(
+            f"Row {rows_before + (row.number or 1)} of {self.source.name} has {row.actual_columns} fields where "
+            f"{row.expected_columns} are expected: {quoted(row.text)}. Correct the row, or check --separator "
+            f"(taken to be {self.separator!r}), --quote and --skip-rows."
+        )
+
+    def _endless_record(self, pending: bytearray) -> InputError:
+        if not blocks.last_line_end(pending):
+            return limits.long_line_error(self.source.name)
+        start = quoted(pending[:200].decode(errors="replace").strip())
+        return InputError(
+            f"In {self.source.name}, a quote opens and does not close in the row that starts {start}. "
+            "Correct the row, or give --quote none if quotes are ordinary characters in this file."
+        )

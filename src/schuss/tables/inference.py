@@ -1,0 +1,262 @@
+"""From column profiles to a schema: which type each column has, and which are left out."""
+
+import math
+import re
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow.compute as pc
+
+from schuss.errors import InputError
+from schuss.tables import limits
+from schuss.tables.arrow import matches, to_numpy
+from schuss.tables.cells import quoted
+from schuss.tables.columns import Category, Column, Date, Spelling, Text
+from schuss.tables.dates import CALENDAR, CALENDAR_PARTS, ORDERS
+from schuss.tables.names import listed, name_key
+from schuss.tables.profile import Profile
+from schuss.tables.readings import (
+    Readable,
+    ambiguous_date,
+    best_numbers,
+    date_orders,
+    infinity_error,
+    mixes_units,
+    type_option,
+)
+from schuss.tables.schema import Schema
+from schuss.tables.tally import Tally
+
+_FEW_ROWS = 10  # With fewer, distinct values are no sign of an identifier.
+_FEW_LEVELS = 100  # Up to here, even a level with one row gets a feature.
+_ROWS_PER_FEATURE = 20  # What words and calendar indicators need when nothing is penalised.
+_ID_NAME = re.compile(r"(?i)(^|[\W_])(id|uuid|guid|key)$|^id[\W_]|^(unnamed: ?\d+|row[\W_]?(no|num|number))$")
+_WORD_IN_ID = re.compile(r"(aid|bid|[aou]cid|[lpmkvt]id|grid|brid|roid|uid|void|noid|loid|moid|soid)$")
+_MEASURE_NAME = re.compile(
+    r"^[txn]\d?$|time|trend|step|period|epoch|second|minute|hour|day|week|month|quarter|year|age$|size|dose|rank"
+)
+
+
+def is_id_name(name: str) -> bool:
+    """Whether the name alone says that numbers in this column are labels: id, user_id, storeId."""
+    return bool(_ID_NAME.search(name) or re.search(r"[a-z]I[dD]$", name))
+
+
+def may_be_id_name(name: str) -> bool:
+    """Whether the name says so once the numbers turn out to be all different: PID, customerid."""
+    key = name_key(name)
+    is_word = _WORD_IN_ID.search(key) and key not in ("pid", "uid", "tid") and not re.search("[nc]tid$", key)
+    return is_id_name(name) or (key.endswith("id") and not is_word)
+
+
+class Inference:
+    """Decides the columns one by one and collects the schema."""
+
+    def __init__(
+        self, profiles: Mapping[str, Profile], row_count: int, *, find_ids: bool, penalised: bool
+    ) -> None:
+        self.profiles, self.row_count = profiles, row_count
+        self.find_ids, self.penalised = find_ids, penalised
+        self.fills: dict[str, float] = {}
+        self.with_gaps: list[str] = []
+        self.spellings: dict[str, Spelling] = {}
+        self.columns: list[Column] = []
+        self.notes: list[str] = []
+        self.left_out: dict[str, list[str]] = {}
+
+    def schema(self, input_names: tuple[str, ...], types: Mapping[str, str]) -> Schema:
+        """Decide every column; `types` holds those that the user set."""
+        for name, profile in self.profiles.items():
+            if not profile.filled:
+                self._leave_out(name, "empty")
+            elif name in types:
+                self._add_declared(name, profile, types[name])
+            else:
+                self._add_guessed(name, profile)
+        notes = [f"Left out as {reason}: {listed(names, 20)}." for reason, names in self.left_out.items()]
+        if not self.fills and not self.columns:
+            advice = " Set a column's type to use it." if notes else ""
+            raise InputError(" ".join(["No column is left to learn from.", *notes]) + advice)
+        return Schema(
+            input_names,
+            tuple(self.fills),
+            np.array(list(self.fills.values()), float),
+            tuple(self.with_gaps),
+            self.spellings,
+            tuple(self.columns),
+            (*notes, *self.notes),
+        )
+
+    def _leave_out(self, name: str, reason: str) -> None:
+        self.left_out.setdefault(reason, []).append(name)
+
+    def _add_declared(self, name: str, profile: Profile, kind: str) -> None:
+        if kind == "number":
+            self._add_number(name, best_numbers(profile), declared=True)
+        elif kind == "category":
+            self._add_category(name, profile, profile.levels.with_spellings_merged())
+        elif kind == "text":
+            self._add_text(name, profile)
+        else:
+            self._add_date(name, profile, kind.removeprefix("date").lstrip("-") or None, declared=True)
+
+    def _add_guessed(self, name: str, profile: Profile) -> None:
+        numbers = best_numbers(profile)
+        if profile.categorical and not _is_prose(profile, profile.levels):
+            self._add_category(name, profile, profile.levels.with_spellings_merged())
+        elif self.find_ids and self._is_row_number(name, profile, numbers):
+            self._leave_out(name, "identifiers")
+        elif self.find_ids and _is_code(name, profile):
+            self._add_strings(name, profile, f"Read the numbers in {quoted(name)} as labels, not amounts.")
+        elif numbers.is_column_type():
+            self._add_number(name, numbers)
+        elif any(Readable(profile, order).is_column_type() for order in ORDERS):
+            self._add_date(name, profile)
+        elif units := mixes_units(profile):
+            raise InputError(
+                f"Column {quoted(name)} mixes the units {listed(units)}. Convert it to one unit, "
+                f"or give {type_option(name, 'category')}."
+            )
+        else:
+            mixed = f"Read {quoted(name)} as labels, since it mixes numbers and words."
+            self._add_strings(name, profile, mixed if numbers.cells > numbers.strays else None)
+
+    def _is_row_number(self, name: str, profile: Profile, numbers: Readable) -> bool:
+        """Whether the column counts the rows from 0 or 1, in any order, and is not the obvious predictor."""
+        count = self.row_count
+        if profile.whole < count or count < _FEW_ROWS or _MEASURE_NAME.search(name_key(name)):
+            return False
+        start = numbers.mean - (count - 1) / 2
+        variance = profile.squares / count - numbers.mean**2
+        is_counter = min(abs(start), abs(start - 1)) < 1e-6 and math.isclose(variance, (count**2 - 1) / 12)
+        return is_counter and len(self.profiles) > 1
+
+    def _check_strays(self, name: str, readable: Readable, kind: str, declared: bool) -> None:
+        if not readable.cells:
+            raise InputError(f"Column {quoted(name)} has the type {kind}, but none of its cells is a {kind}.")
+        if readable.strays and declared:
+            self.notes.append(f"{readable.stray_message(name)} Such cells count as gaps.")
+        elif readable.strays:
+            raise InputError(
+                f"{readable.stray_message(name)} Correct it, or give {type_option(name, kind)} to count such "
+                "cells as gaps, or the type 'category' to treat every value as a label."
+            )
+
+    def _add_number(self, name: str, numbers: Readable, *, declared: bool = False) -> None:
+        for row, _ in numbers.profile.infinite:
+            raise infinity_error(name, row)
+        self._check_strays(name, numbers, "number", declared)
+        self.fills[name] = numbers.mean
+        if numbers.cells < self.row_count:
+            self.with_gaps.append(name)
+        if (spelling := Spelling(numbers.way, numbers.unit, declared)) != Spelling():
+            self.spellings[name] = spelling
+        if numbers.unit:
+            self.notes.append(f"Read {quoted(name)} as numbers in {quoted(numbers.unit)}.")
+        either = Readable(numbers.profile, ",", numbers.unit).cells == numbers.cells and numbers.way == "."
+        if either and len(numbers.profile.levels) and matches(numbers.profile.levels.values, ",").any():
+            self.notes.append(f"Read the commas in {quoted(name)} as thousands marks.")
+
+    def _add_date(
+        self, name: str, profile: Profile, order: str | None = None, *, declared: bool = False
+    ) -> None:
+        order = order or self._date_order(name, profile)
+        dates = Readable(profile, order or ORDERS[0])
+        self._check_strays(name, dates, "date", declared)
+        calendar: list[str] = []
+        for part in CALENDAR_PARTS:
+            seen = [entry for entry, rows in zip(CALENDAR[part], dates.calendar[part], strict=True) if rows]
+            if 1 < len(seen) <= dates.cells / (5 if self.penalised else _ROWS_PER_FEATURE):
+                calendar += seen
+        self.columns.append(
+            Date(name, dates.mean, tuple(calendar), dates.cells < self.row_count, order, declared)
+        )
+
+    def _date_order(self, name: str, profile: Profile) -> str | None:
+        orders = date_orders(profile)
+        if len(orders) < 2:
+            return orders[0] if orders else None
+        elsewhere = {found[0] for found in map(date_orders, self.profiles.values()) if len(found) == 1}
+        if len(elsewhere) == 1:
+            return elsewhere.pop()
+        raise InputError(
+            f"Dates in column {quoted(name)}, such as {quoted(ambiguous_date(profile))}, could have the day or "
+            "the month first. Give --date-order day-first or month-first (in Python, "
+            f"column_types={{{quoted(name)}: 'date-day-first'}} or 'date-month-first')."
+        )
+
+    def _add_strings(self, name: str, profile: Profile, note: str | None) -> None:
+        levels = profile.levels.with_spellings_merged()
+        if _is_prose(profile, levels):
+            self._add_text(name, profile)
+        elif profile.filled >= _FEW_ROWS and _repeated_share(profile, levels) < 0.05:
+            self._leave_out(name, "identifiers")
+        elif len(levels) == 1 and levels.counts[0] == self.row_count and len(self.profiles) > 1:
+            self._leave_out(name, "constant")
+        else:
+            self.notes += [note] if note else []
+            self._add_category(name, profile, levels)
+
+    def _add_category(self, name: str, profile: Profile, levels: Tally) -> None:
+        kept = levels
+        if len(levels) > _FEW_LEVELS:
+            kept = levels.where(levels.counts >= (2 if self.penalised else 5))
+            kept = (kept if len(kept) else levels).most_common(limits.MAX_LEVELS)
+        if len(levels) < len(profile.levels):
+            merged = set(profile.levels.values.to_pylist()).difference(levels.values.to_pylist())
+            self.notes.append(
+                f"In {quoted(name)}, took {listed(sorted(merged), 3)} as respellings of other levels."
+            )
+        if kept.counts.sum() < profile.filled:
+            self.notes.append(
+                f"Column {quoted(name)} keeps its {len(kept):,} most common levels; the "
+                f"{profile.filled - kept.counts.sum():,} rows with rarer ones get no effect from it."
+            )
+        if len(kept):
+            values = tuple(kept.sorted().values.to_pylist())
+            self.columns.append(Category(name, values, profile.filled < self.row_count))
+
+    def _add_text(self, name: str, profile: Profile) -> None:
+        words = profile.all_words()
+        if self.penalised or self.row_count < _FEW_LEVELS:
+            kept = words.where(words.counts >= (2 if profile.filled >= _FEW_LEVELS else 1))
+        else:
+            kept = words.where(words.counts >= 5).most_common(self.row_count // _ROWS_PER_FEATURE)
+        values = tuple(kept.most_common(limits.MAX_LEVELS).sorted().values.to_pylist())
+        if values:
+            self.columns.append(Text(name, values, profile.filled < self.row_count))
+            self.notes.append(
+                f"Read {quoted(name)} as text, with a feature for each of {len(values):,} words."
+            )
+        else:
+            self._leave_out(name, "text without common words")
+
+
+def _repeated_share(profile: Profile, levels: Tally) -> float:
+    """The share of cells whose value also occurs in another row: the chance that a new row's is known."""
+    return float(levels.counts[levels.counts > 1].sum() / profile.filled)
+
+
+def _is_prose(profile: Profile, levels: Tally) -> bool:
+    words = profile.word_count / profile.filled
+    is_varied = _repeated_share(profile, levels) < 0.7
+    if words >= 3:
+        return is_varied or len(levels) > (10 if words >= 6 else 10 * _FEW_LEVELS)
+    # Short phrases that never repeat are text if their words do repeat.
+    return (
+        words >= 1.9
+        and _repeated_share(profile, levels) < 0.05
+        and 0 < len(profile.words) < profile.filled / 2
+    )
+
+
+def _is_code(name: str, profile: Profile) -> bool:
+    """Whether digits stand for labels, going by the name, leading zeros or more digits than a float has."""
+    levels = profile.levels
+    if profile.typed or not len(levels) or not matches(levels.values, r"^-?\d+(\.0+)?$").all():
+        return False
+    if is_id_name(name) or (may_be_id_name(name) and len(levels) == profile.filled >= _FEW_ROWS):
+        return True
+    lengths = to_numpy(pc.binary_length(levels.values))
+    is_padded = lengths.min() == lengths.max() >= 4 and matches(levels.values, r"^0\d+$").any()
+    return bool(is_padded or np.median(lengths) > 15)

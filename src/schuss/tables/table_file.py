@@ -1,0 +1,37 @@
+"""What the reader needs from each format."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+
+from schuss.tables.arrow import Table
+from schuss.tables.inputs import Input
+from schuss.tables.options import Precedent, ReadOptions
+
+
+class TableFile(ABC):
+    """One open file. Its constructor reads just enough to name the columns."""
+
+    def __init__(self, source: Input, options: ReadOptions, like: Precedent | None) -> None:
+        self.source, self.options, self.like = source, options, like
+        self.names: list[str] = []
+        self.notes: list[str] = []
+        self.has_header = True
+        self.separator: str | None = None
+        self.decimal: str | None = None
+        self.comma_names: set[str] = set()  # Columns whose strings have decimal commas.
+        self.text_names: set[str] = set()  # Columns that start with something other than numbers.
+        self.may_have_totals = False
+        self.inspect()
+
+    @abstractmethod
+    def inspect(self) -> None:
+        """Set the attributes."""
+
+    @abstractmethod
+    def pieces(self, names: Sequence[str], as_text: Collection[str]) -> Iterator[Table]:
+        """These columns, a few rows at a time. A number column comes as strings where a cell needs that."""
+
+    def note(self, sentence: str) -> None:
+        """Record something for the user, once however often the file is read."""
+        if sentence not in self.notes:
+            self.notes.append(sentence)

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from matplotlib.figure import Figure
 
 from benchmarks import fits, peers
-from benchmarks.isolation import isolated, timed
+from benchmarks.isolation import isolated, reserve_memory, timed
 
 FLOOR = 1e-9
 PEERS_SHOWN = 3
@@ -16,6 +16,7 @@ def curves(name):
     """Points (seconds, gap) by label. The ladders are timed afresh, so that all share one run."""
     work = fits.load(name)
     tuned = fits.Tuned(fits.fit_problem(name, work), work)
+    reserve_memory(tuned.problem.scratch_bytes)
     fits.default_fit(work)
     timing = timed(lambda: fits.default_fit(work))
     history = timing.result.history_

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from benchmarks import cache, peers, tuning
+from benchmarks.isolation import reserve_memory
 from benchmarks.racing import Contender, Race, threads_text
 from benchmarks.workloads import WORKLOADS, null_objective, objective
 
@@ -35,6 +36,10 @@ def describe(work):
     return shape + (f", {work.y.max() + 1} classes" if work.loss == "softmax" else "")
 
 
+def stored_bytes(X):
+    return X.data.nbytes + X.indices.nbytes + X.indptr.nbytes if sp.issparse(X) else X.nbytes
+
+
 def as_is(X):
     return X
 
@@ -50,7 +55,10 @@ def fit_problem(name, work, solvers=None, convert=as_is):
     every = peers.for_workload(work)
     target = 1e-4 if work.loss == "hinge" else 1e-6
     references = tuple(every[:1]) if solvers else ()
-    return tuning.Problem(name, solvers or every, prepare, value, null_objective(work), target, references)
+    scratch = 2 * stored_bytes(work.X) + 8 * work.y.nbytes
+    return tuning.Problem(
+        name, solvers or every, prepare, value, null_objective(work), target, references, scratch
+    )
 
 
 class Tuned:
@@ -77,12 +85,15 @@ class Tuned:
         peer, tol, threads = self.peer(entry), entry["tol"], entry["threads"]
         if not (options.only_schuss or options.tune_only):
             peers.warm_up(peer, self.work)
-        label = f"{peer.name}, tol {tol:g}" + f", {threads_text(threads)}" * self.problem.forks
+        label = peer.name + f", tol {tol:g}" * bool(tol) + f", {threads_text(threads)}" * self.problem.forks
         call = self.problem.prepare(peer, tol, threads)
         return Contender(label, call, threads if self.problem.forks else None, entry["seconds"])
 
     def race(self, options, ours, goal, most_threads=2, **more):
         finalists = self.contenders(options, most_threads)
+        more["before_timing"] = partial(
+            reserve_memory, self.problem.scratch_bytes * (not options.only_schuss)
+        )
         return Race(describe(self.work), ours, finalists, goal, self.gap, self.problem.target, **more)
 
 
@@ -122,9 +133,7 @@ def peak_bytes(call):
 
 
 def memory_note(work, row):
-    X = work.X
-    size = X.data.nbytes + X.indices.nbytes + X.indptr.nbytes if sp.issparse(X) else X.nbytes
-    row["extra_memory"] = peak_bytes(lambda: default_fit(work)) / size
+    row["extra_memory"] = peak_bytes(lambda: default_fit(work)) / stored_bytes(work.X)
     return f"extra memory {row['extra_memory']:.0%} of X"
 
 

@@ -1,15 +1,18 @@
 """Child processes and clocks, so that a crash or a hang costs one result and not the run."""
 
+import ctypes
 import multiprocessing
 import signal
 import statistics
 import time
 import traceback
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import NamedTuple
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 HANG_SECONDS = 400
 BURST_SECONDS = 0.04
 QUICK_SECONDS = 0.2  # Below this, page faults and lazy imports weigh on a first call.
@@ -59,6 +62,22 @@ def isolated(function, *arguments):
     if isinstance(result, Exception):
         raise result
     return result
+
+
+def touch_memory(size):
+    """A virtual machine may hand free pages back to its host, and then take 30 times as long to map them.
+
+    Touching them just before a timing keeps that cost from falling on whoever allocates most.
+    """
+    np.ones(int(size), np.uint8)
+
+
+def reserve_memory(size):
+    """`touch_memory`, and ask glibc to keep what this process frees, so that the pages stay mapped."""
+    with suppress(AttributeError):
+        for option, value in ((M_TRIM_THRESHOLD, -1), (M_MMAP_MAX, 0)):
+            ctypes.CDLL(None).mallopt(option, value)
+    touch_memory(size)
 
 
 def settle():

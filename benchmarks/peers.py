@@ -24,7 +24,7 @@ class Peer(NamedTuple):
     package: str
     solver: str
     make: Callable  # (work, tol, threads) -> unfitted estimator
-    loosest: float = 1e-2
+    loosest: float = 1e-2  # Where its ladder starts; 0 for a closed form.
     tight: float = 1e-9
     threaded: bool = True
 
@@ -160,7 +160,7 @@ HINGE = [
 def for_workload(work):
     """The solvers that can serve `work`, the likely winner first: it sets the time that prunes the rest."""
     sparse, (rows, columns) = sp.issparse(work.X), work.X.shape
-    unknowns = columns * (work.y.max() + 1 if work.loss == "softmax" else 1)
+    unknowns = columns * (int(work.y.max()) + 1 if work.loss == "softmax" else 1)
     # A Hessian is formed first where it is small, last where it is large, and never where it is huge.
     order = (lambda newton, rest: rest + newton * (unknowns <= 5000)) if unknowns > 600 else list.__add__
     if work.loss == "hinge":
@@ -174,7 +174,9 @@ def for_workload(work):
         found = [gram] * (rows > columns and not sparse) + [plain, SKGLM, GLUM_CD, CYANURE[0]]
     elif work.loss == "squared":
         iterative = [scikit_learn(ridge, solver) for solver in ("lsqr", "sparse_cg")]
-        found = order([scikit_learn(ridge, "cholesky")] * (not sparse) + [GLUM], iterative + CYANURE[:1])
+        found = order(
+            [scikit_learn(ridge, "cholesky", loosest=0.0)] * (not sparse) + [GLUM], iterative + CYANURE[:1]
+        )
     elif work.l1_ratio:
         found = [SKGLM, LIBLINEAR[0], SNAPML_PRIMAL, CYANURE[0], SAGA] + [GLUM_CD] * (columns <= 5000)
     elif work.loss == "softmax":

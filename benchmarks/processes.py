@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from benchmarks import cache, fits, peers, real, scripts, shapes
-from benchmarks.isolation import HANG_SECONDS, Failure
+from benchmarks.isolation import HANG_SECONDS, Failure, touch_memory
 from benchmarks.racing import Contender, Race, on_threads, threads_text
 from benchmarks.workloads import labels, margins
 
@@ -118,6 +118,12 @@ def scikit_learn_settings(name, work, options):
     return tuned, f"{entry['peer']}, tol {entry['tol']:g}", settings
 
 
+def file_race(path, tuned, ours, contenders, goal):
+    shape = f"{megabytes(path)}, {fits.describe(tuned.work)}"
+    touch = partial(touch_memory, 4 * path.stat().st_size)
+    return Race(shape, ours, contenders, goal, partial(model_gap, tuned), 1e-6, before_timing=touch)
+
+
 def csv_file(options):
     work = fits.load("tall")
     tuned, label, settings = scikit_learn_settings("csv_file", work, options)
@@ -127,9 +133,7 @@ def csv_file(options):
         f"pandas with PyArrow, {label}", scripts.numeric_csv, path, "pyarrow", settings, threads=[2]
     )
     ours = schuss_fit(options, path, "--target", "y", *objective_flags(work))
-    return Race(
-        f"{megabytes(path)}, {fits.describe(work)}", ours, contenders, 2, partial(model_gap, tuned), 1e-6
-    )
+    return file_race(path, tuned, ours, contenders, 2)
 
 
 def libsvm_file(options):
@@ -139,9 +143,7 @@ def libsvm_file(options):
     path = cache.file("text.libsvm", partial(write_libsvm, work), options.retune)
     contenders = script_contenders(label, scripts.libsvm, path, settings)
     ours = schuss_fit(options, path, *objective_flags(work))
-    return Race(
-        f"{megabytes(path)}, {fits.describe(work)}", ours, contenders, 3, partial(model_gap, tuned), 1e-6
-    )
+    return file_race(path, tuned, ours, contenders, 3)
 
 
 def titanic_file(options):

@@ -4,10 +4,11 @@ import json
 import statistics
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from typing import NamedTuple
 
 from benchmarks import cache
-from benchmarks.isolation import timed
+from benchmarks.isolation import reserve_memory, timed
 
 
 class Options(NamedTuple):
@@ -34,6 +35,7 @@ class Race(NamedTuple):
     target: float | None = None  # The gap that the race is run to.
     note: Callable | None = None  # (row) -> text, after the timings
     rounds: int | None = None
+    before_timing: Callable = partial(reserve_memory, 0)
     peers_converge: bool = True
     warm_peers: bool = False
     warm_ours: Callable | None = None  # A quicker call that loads the same kernels.
@@ -76,6 +78,7 @@ def remembered(name, peers):
 
 def compete(race, peers, rounds):
     ours = Contender("schuss", race.ours)
+    race.before_timing()
     timed(race.warm_ours or race.ours)
     for peer in peers * race.warm_peers:
         timed(peer.call, peer.threads)
@@ -86,6 +89,7 @@ def compete(race, peers, rounds):
 
     for _ in range(rounds or 3):
         for contender in (*peers, ours):
+            race.before_timing()
             timing = timed(contender.call, contender.threads)
             seconds[contender.label].append(timing.seconds)
             results[contender.label] = timing.result

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from threadpoolctl import threadpool_limits
 
 from benchmarks import cache, peers
-from benchmarks.isolation import Failure, isolated, timed
+from benchmarks.isolation import Failure, isolated, reserve_memory, timed
 
 FIRST_LIMIT = 60.0  # CPU seconds for a run while no peer has reached the gap.
 THREAD_GAIN = 1.7  # A peer this much slower on one thread is taken not to win on two.
@@ -29,6 +29,7 @@ class Problem(NamedTuple):
     null: float
     target: float
     references: tuple = ()  # Solvers for the optimum, where the peers are too slow or too loose for it.
+    scratch_bytes: int = 0  # About what a peer allocates.
     forks: bool = True  # A cluster's client or a GPU's context does not survive a fork.
 
 
@@ -47,6 +48,7 @@ class Tuner:
 
     def measure(self, peer, tol, threads, limit):
         call = self.problem.prepare(peer, tol, threads)
+        reserve_memory(self.problem.scratch_bytes)
         if not self.problem.forks:
             run = timed(call, os.cpu_count())
             return {"seconds": run.seconds, "objective": self.problem.objective(run.result)}
@@ -70,7 +72,7 @@ class Tuner:
         for rung in range(RUNGS):
             trial = self.trial(peer, tol / 10**rung, threads, limit)
             if self.reaches(trial):
-                return self.loosen(peer, trial, limit) if threads == 1 else trial
+                return self.loosen(peer, trial, limit)
             spent += trial["seconds"]
             far = self.gap(trial) > math.sqrt(self.problem.target)
             if trial["seconds"] > limit * (0.6 if far else 0.9) or spent > 5 * limit:
@@ -79,7 +81,7 @@ class Tuner:
 
     def loosen(self, peer, passed, limit):
         for factor in (3, 10 / 3, 3, 10 / 3):
-            looser = self.trial(peer, factor * passed["tol"], 1, 2 * limit)
+            looser = self.trial(peer, factor * passed["tol"], passed["threads"], 2 * limit)
             if not self.reaches(looser):
                 break
             passed = looser
@@ -103,6 +105,25 @@ class Tuner:
                 self.dropped[peer.name] = str(failure)[:200]
         return sorted(found, key=lambda pair: pair[0]["seconds"])
 
+    def on_two_threads(self, found):
+        for trial, peer in found:
+            if peer.threaded and trial["seconds"] <= THREAD_GAIN * found[0][0]["seconds"]:
+                try:
+                    yield self.climb(peer, trial["tol"], 2, 3 * trial["seconds"]), peer
+                except Failure as failure:
+                    self.dropped[f"{peer.name}, 2 threads"] = str(failure)[:200]
+
+    def play_off(self, entries):
+        """Time the close entries twice more and keep the best: a first run in a process is noisy."""
+        fastest = min(trial["seconds"] for trial, _ in entries)
+        close = [(trial, peer) for trial, peer in entries if trial["seconds"] < 1.6 * fastest]
+
+        def again():
+            return [self.measure(peer, trial["tol"], trial["threads"], 0) for trial, peer in close * 2]
+
+        for (trial, _), repeat in zip(close * 2, isolated(again), strict=True):
+            trial["seconds"] = min(trial["seconds"], repeat["seconds"])
+
     def run(self):
         if not any(self.tighten(peer) for peer in (*self.problem.references, *self.problem.peers)):
             raise Failure("no peer finished a tight run")
@@ -113,16 +134,12 @@ class Tuner:
                 self.tighten(found[0][1])
             if before - self.optimum <= 0.05 * self.problem.target * (self.problem.null - self.optimum):
                 break
-        entries = [trial for trial, _ in found]
-        for trial, peer in found:
-            if peer.threaded and trial["seconds"] <= THREAD_GAIN * entries[0]["seconds"]:
-                try:
-                    entries.append(self.climb(peer, trial["tol"], 2, 3 * trial["seconds"]))
-                except Failure as failure:
-                    self.dropped[f"{peer.name}, 2 threads"] = str(failure)[:200]
+        entries = found + list(self.on_two_threads(found))
+        if entries and self.problem.forks:
+            self.play_off(entries)
         return {
             "optimum": self.optimum,
-            "entries": sorted(entries, key=lambda trial: trial["seconds"]),
+            "entries": sorted((trial for trial, _ in entries), key=lambda trial: trial["seconds"]),
             "trials": list(self.trials.values()),
             "dropped": self.dropped,
         }
@@ -146,5 +163,5 @@ def tune(problem, fresh=False, warm_up=lambda peer: None):
 def finalists(entries):
     """The fastest peer on either number of threads, and the next peer if it is close."""
     leader = [entry for entry in entries if entry["peer"] == entries[0]["peer"]]
-    close = [e for e in entries if e not in leader and e["seconds"] < 1.3 * entries[0]["seconds"]]
+    close = [e for e in entries if e not in leader and e["seconds"] < 1.2 * entries[0]["seconds"]]
     return leader + close[:1]

@@ -11,7 +11,8 @@ from schuss.kernels import passes
 from schuss.kernels.lanes import WIDTH
 from schuss.kernels.passes import Layout
 
-_TILE_ENTRIES = 1024  # Two tiles, the one in use and the one being fetched, stay in the first-level cache.
+CHUNK_ENTRIES = 1 << 16  # A dense chunk of this size stays in the second-level cache.
+_TILE_ENTRIES = 2048  # A tile is read twice, so it stays in the first-level cache.
 
 
 def read_only(array: Any) -> Any:
@@ -25,12 +26,13 @@ def read_only(array: Any) -> Any:
 
 _NO_INDEX, _NO_WEIGHT = read_only(np.empty(0, np.intp)), read_only(np.empty(0))
 _NO_OFFSET = read_only(np.empty((0, 0)))
+_NO_BENDS, _NO_GRADIENT = np.empty(0), np.empty((0, 0))
 
 
 def layout_of(X: Matrix, outputs: int = 1) -> Layout:
     if isinstance(X, Csr):
         return Layout((X.data.dtype.char, X.indices.dtype.char, X.indptr.dtype.char), outputs > 1)
-    return Layout((X.dtype.char,))
+    return Layout((X.dtype.char,), outputs > 1)
 
 
 def storage(X: Matrix) -> Any:
@@ -55,14 +57,23 @@ def _tile_rows(X: Matrix, n: int) -> int:
     return min(wanted + -wanted % 8, n + -n % 4) or 4
 
 
+def _aligned_zeros(rows: int, columns: int) -> Floats:
+    """A vector that straddles two cache lines takes twice as long to load. That matters for several outputs."""
+    if rows == 1:
+        return np.zeros((rows, columns))
+    room = np.zeros(rows * columns + WIDTH)
+    start = -room.ctypes.data // room.itemsize % WIDTH
+    return room[start : start + rows * columns].reshape(rows, columns)
+
+
 def _padded(X: Matrix, outputs: int) -> tuple[Floats, Floats]:
     """Zeros in the layout that the primitives use, and the view of them as (outputs, columns)."""
     d = X.shape[1]
     if isinstance(X, Csr) and outputs > 1:
-        padded = np.zeros((d, outputs + -outputs % WIDTH))
+        padded = _aligned_zeros(d, outputs + -outputs % WIDTH)
         return padded, padded[:, :outputs].T
-    padded = np.zeros((outputs, d + -d % WIDTH))
-    return padded, padded[:, :d]
+    padded = _aligned_zeros(outputs + outputs % 2 * (outputs > 1), d + -d % WIDTH)
+    return padded, padded[:outputs, :d]
 
 
 def _coefficients(X: Matrix, params: Floats) -> tuple[Floats, Floats]:
@@ -78,30 +89,53 @@ def scores(X: Matrix, rows: range | Indices, params: Floats, out: Floats | None 
     outputs, size = len(params), _tile_rows(X, len(rows))
     out = np.empty((len(rows), outputs)) if out is None else out
     scratch = np.empty(2 * size, np.intp), np.empty((outputs, size))
-    passes.score_pass(layout_of(X, outputs))(*_rows(X, rows), *_coefficients(X, params), out, *scratch)
+    passes.score_pass(layout_of(X, outputs))(
+        *_rows(X, rows), *_coefficients(X, params), out.reshape(-1), *scratch
+    )
     return out
 
 
-def loss_sums(block: Block, loss: Loss, params: Floats) -> Floats:
-    """See `sums.loss_sums`."""
+def _loss_pass(block: Block, loss: Loss, params: Floats, gradient: Floats, bends: Floats) -> Floats:
     X, outputs, size = block.X, len(params), _tile_rows(block.X, len(block))
-    padded, gradient = _padded(X, outputs)
     sums, scratch = np.zeros((4, outputs)), np.empty((outputs + 3, size))
-    passes.gradient_pass(layout_of(X, outputs), loss.formula, loss.normalised, loss.rounded)(
+    passes.loss_pass(layout_of(X, outputs), loss.formula, loss.normalised, loss.rounded)(
         *_rows(X, block.rows),
-        read_only(block.y),
+        read_only(block.y.ravel()),
+        block.y.shape[1],
         _weight(block),
         _NO_OFFSET if block.offset is None else read_only(block.offset),
         *_coefficients(X, params),
         loss.shape,
         loss.width,
-        padded,
+        gradient,
         sums,
+        bends,
         np.empty(2 * size, np.intp),
         scratch[3:],
-        *scratch[:3],
+        scratch[0],
+        scratch[1],
+        scratch[2],
     )
+    return sums
+
+
+def loss_sums(block: Block, loss: Loss, params: Floats) -> Floats:
+    """See `sums.loss_sums`."""
+    outputs, width = params.shape
+    if outputs == 1:  # The kernel writes straight into the result.
+        result = np.zeros((1, width + WIDTH))
+        result[0, width - 1 : width + 3] = _loss_pass(block, loss, params, result, _NO_BENDS)[:, 0]
+        return result[:, : width + 3]
+    padded, gradient = _padded(block.X, outputs)
+    sums = _loss_pass(block, loss, params, padded, _NO_BENDS)
     return np.concatenate((gradient, sums.T), axis=1)
+
+
+def curvatures(block: Block, loss: Loss, params: Floats) -> Floats:
+    """Each row's weight times its working curvature, summed over the outputs."""
+    bends = np.zeros(len(block))
+    _loss_pass(block, loss, params, _NO_GRADIENT, bends)
+    return bends
 
 
 def moments(block: Block) -> Moments:
@@ -109,11 +143,13 @@ def moments(block: Block) -> Moments:
     sparse = isinstance(X, Csr)
     table = np.zeros((d, 4) if sparse else (4, d + -d % WIDTH))
     reference, first, second, present = table.T if sparse else table[:, :d]
+    held = _NO_INDEX
     if len(block):
         heaviest = block.rows[0 if block.weight is None else int(block.weight.argmax())]
         if sparse:
             entries = slice(X.indptr[heaviest], X.indptr[heaviest + 1])
-            reference[X.indices[entries]] = X.data[entries]
+            held = X.indices[entries]
+            reference[held] = X.data[entries]
         else:
             reference[:] = X[heaviest]
     scratch = np.empty(2 * size, np.intp), np.empty(size)
@@ -121,7 +157,6 @@ def moments(block: Block) -> Moments:
         *_rows(X, block.rows), len(block), _weight(block), table, *scratch
     )
     if sparse:
-        held = np.flatnonzero(reference)
         absent = weight - present[held]
         absent[absent < 1e-12 * weight] = 0  # Two orders of summing the same weights.
         first[held] -= absent * reference[held]
@@ -145,8 +180,8 @@ def _slots(X: Matrix, columns: Indices) -> Any:
 
 
 def design(block: Block, columns: Indices, shift: Floats, scale: Floats, dtype: str = "float64") -> Floats:
-    """The dense array √u·(X[:, columns] − shift)·scale."""
-    out = np.empty((len(block), len(columns)), dtype)
+    """The dense array √u·[(X[:, columns] − shift)·scale, 1]."""
+    out = np.empty((len(block), len(columns) + 1), dtype)
     passes.spread_pass(layout_of(block.X), dtype)(
         *_rows(block.X, block.rows), _weight(block), _slots(block.X, columns), shift, scale, out
     )
@@ -156,7 +191,7 @@ def design(block: Block, columns: Indices, shift: Floats, scale: Floats, dtype: 
 def sparse_gram(block: Block, columns: Indices, shift: Floats, scale: Floats) -> Floats:
     """A matrix whose sum with its transpose is designᵀ·design. Only columns without zeros may be shifted."""
     size = len(columns)
-    half = np.zeros((size, size))
+    half = np.zeros((size + 1, size + 1))
     passes.sparse_gram_pass(layout_of(block.X))(
         *_rows(block.X, block.rows),
         len(block),

@@ -12,10 +12,7 @@ from schuss.data.moments import Moments
 from schuss.engines import compiled
 from schuss.formulas.links import MULTINOMIAL
 from schuss.formulas.losses import Loss
-from schuss.formulas.primitives import maximum, namespace
-
-_CHUNK_ENTRIES = 1 << 16  # A dense chunk of this size stays in the second-level cache.
-_DAMPING = 0.003
+from schuss.formulas.primitives import namespace
 
 
 def operations(values: Array) -> Any:
@@ -92,88 +89,92 @@ def one_output(block: Block, outputs: int, output: int) -> Block:
     return replace(block, y=y, offset=None if block.offset is None else block.offset[:, column] * 1.0)
 
 
-def curvature_weighted(block: Block, loss: Loss, params: Floats, damped: bool = True) -> Block:
-    """Multiply each row's weight by the loss's curvature there, summed over the outputs.
+@dataclass(frozen=True)
+class Bend:
+    """Weights each row by the loss's curvature at `params`, summed over the outputs."""
 
-    Damping gives a row on a straight stretch of the loss a little curvature, in inverse proportion to its
-    distance from the bend. Without it a Newton step along such rows would have no length.
-    """
-    xp = namespace(block.y)
-    with np.errstate(all="ignore"):
-        value, slope, curvature = loss.terms(block.targets(len(params)), scores(block, params))
-        if damped and not loss.normalised:
-            value = maximum(
-                value, 1e-300 if loss.rounded else 1e-12
-            )  # A deviance near zero is rounding noise.
-            curvature = maximum(curvature, _DAMPING * slope * slope / value)
-        weight = curvature[:, 0] if len(params) == 1 else xp.sum(curvature, axis=1)
-        if block.weight is not None:
-            weight = xp.where(block.weight > 0, weight * block.weight, block.weight)
-    return replace(block, weight=weight)
+    loss: Loss
+    params: Floats
+
+    def __call__(self, block: Block) -> Block:
+        if self.loss.quadratic:
+            return block
+        weight = operations(block.X).curvatures(block, self.loss, self.params)
+        return Block(block.X, block.rows, block.y, weight, block.offset, block.key)
 
 
-def _class_spread(block: Block, params: Floats) -> tuple[Array, Array]:
-    """Softmax probabilities p, and the trace 1 − ‖p‖² of each row's curvature diag(p) − p·pᵀ."""
+def bent_moments(block: Block, bend: Bend) -> Moments:
+    return moments(bend(block))
+
+
+def class_products(block: Block, params: Floats, most_rows: int) -> Floats:
+    """Σu·p·pᵀ for softmax probabilities p, from evenly spaced rows."""
+    stride = max(1, len(block) // most_rows)
+    block = block.take(beside(np.arange(0, len(block), stride), block.y), stride)
     p = MULTINOMIAL.to_mean(scores(block, params))
-    return p, maximum(namespace(p).sum(p * (1 - p), axis=1), 1e-15)
-
-
-def class_products(block: Block, params: Floats) -> Floats:
-    """Σu·p·pᵀ, from a block that is already curvature weighted."""
-    p, trace = _class_spread(block, params)
-    return on_host(p.T @ (p * (block.weights() / trace)[:, None]))
+    return on_host(p.T @ (p * block.weights()[:, None]))
 
 
 def _chunks(block: Block, width: int) -> Iterator[Block]:
     """Parts small enough to make dense, yet with enough rows to outweigh adding up their products."""
-    size = max(_CHUNK_ENTRIES // max(width, 1), min(2 * width, 2048))
+    size = max(operations(block.X).CHUNK_ENTRIES // max(width, 1), min(2 * width, 2048))
+    if len(block) <= size:
+        return iter([block] * bool(len(block)))
     return (block.part(start, start + size) for start in range(0, len(block), size))
 
 
 @dataclass(frozen=True)
 class Columns:
-    """A view of `X` as (X[:, index] − shift)·scale."""
+    """A view of `X` as (X[:, index] − shift)·scale. `index` is ascending."""
 
     index: Indices
     shift: Floats
     scale: Floats
 
     def design(self, block: Block, dtype: str = "float64") -> Array:
-        """The block's rows in this view, times the roots of their weights."""
+        """The block's rows in this view with a last column of ones, all times the roots of their weights."""
         return operations(block.X).design(block, self.index, self.shift, self.scale, dtype)
 
 
 def _products(designs: Iterator[Array], size: int) -> Floats:
-    total = np.zeros((size, size))
+    total = None
     for design in designs:
-        total += on_host(design.T @ design)
-    return total
+        if total is None:
+            total = design.T @ design
+        else:
+            total += design.T @ design
+    return np.zeros((size, size)) if total is None else on_host(total)
 
 
-def gram(block: Block, columns: Columns, dtype: str = "float64", basis: Floats | None = None) -> Floats:
-    """Σu·x·xᵀ in the view `columns`, or of that view times `basis`."""
-    designs = (columns.design(chunk, dtype) for chunk in _chunks(block, len(columns.index)))
-    if basis is None:
-        return _products(designs, len(columns.index))
-    return _products((design @ beside(basis, design) for design in designs), basis.shape[1])
+def gram(block: Block, columns: Columns, dtype: str = "float64", bend: Bend | None = None) -> Floats:
+    """designᵀ·design, in `dtype`. Its last row holds the column sums and the total weight."""
+    chunks = _chunks(block if bend is None else bend(block), len(columns.index))
+    return _products((columns.design(chunk, dtype) for chunk in chunks), len(columns.index) + 1)
 
 
-def half_sparse_gram(block: Block, columns: Columns) -> Floats:
+def projected_gram(block: Block, columns: Columns, bend: Bend, basis: Floats) -> Floats:
+    """basisᵀ·gram·basis, without the rounding of squaring first."""
+    designs = map(columns.design, _chunks(bend(block), len(columns.index)))
+    return _products((design[:, :-1] @ beside(basis, design) for design in designs), basis.shape[1])
+
+
+def half_sparse_gram(block: Block, columns: Columns, bend: Bend | None = None) -> Floats:
     """A matrix whose sum with its transpose is `gram`. Only columns without zeros may be shifted."""
-    return compiled.sparse_gram(block, columns.index, columns.shift, columns.scale)
+    return compiled.sparse_gram(
+        block if bend is None else bend(block), columns.index, columns.shift, columns.scale
+    )
 
 
-def class_gram(block: Block, columns: Columns, dtype: str, params: Floats, intercept: bool) -> Floats:
-    """Σu·(p ⊗ x)·(p ⊗ x)ᵀ, with a last entry of x for the intercept, from a curvature-weighted block."""
+def class_gram(block: Block, columns: Columns, dtype: str, params: Floats) -> Floats:
+    """Σu·(p ⊗ x)·(p ⊗ x)ᵀ, for softmax probabilities p and rows x of the design."""
     xp, size = namespace(block.y), len(params) * (len(columns.index) + 1)
 
     def expanded(chunk: Block) -> Array:
-        p, trace = _class_spread(chunk, params)
         x = columns.design(chunk, dtype)
-        ones = xp.astype(xp.sqrt(chunk.weights()[:, None]) * float(intercept), x.dtype)
-        shares = xp.astype(p / xp.sqrt(trace[:, None]), x.dtype)
-        shares = shares * xp.astype(shares > 1e-12, x.dtype)  # Subnormal products are very slow.
-        return xp.reshape(shares[:, :, None] * xp.concat((x, ones), axis=1)[:, None, :], (len(chunk), size))
+        p = xp.astype(MULTINOMIAL.to_mean(scores(chunk, params)), x.dtype)
+        if dtype == "float32":
+            p = p * xp.astype(p > 1e-12, x.dtype)  # Subnormal products are very slow.
+        return xp.reshape(p[:, :, None] * x[:, None, :], (len(chunk), size))
 
     return _products(map(expanded, _chunks(block, size)), size)
 
@@ -192,12 +193,12 @@ def triangle(block: Block, columns: Columns, y_shift: Floats) -> Triangle:
     """Factorise √u·[x, y − offset − y_shift]."""
     width = len(columns.index) + block.y.shape[1]
     result = Triangle(np.empty((0, width)))
-    size = max(_CHUNK_ENTRIES // width, 8 * width)
+    size = max(compiled.CHUNK_ENTRIES // width, 8 * width)
     for start in range(0, len(block), size):
         chunk = block.part(start, start + size)
         y = on_host(chunk.y if chunk.offset is None else chunk.y - chunk.offset) - y_shift
         y *= np.sqrt(on_host(chunk.weights()))[:, None]
-        result += Triangle(np.hstack((on_host(columns.design(chunk)), y)))
+        result += Triangle(np.hstack((on_host(columns.design(chunk))[:, :-1], y)))
     return result
 
 
@@ -210,7 +211,7 @@ def residual_products(block: Block, columns: Columns, params: Floats) -> Floats:
         np.zeros((len(params), size + 1), wide),
     )
     for chunk in _chunks(block, size):
-        x = on_host(raw.design(replace(chunk, weight=None))).astype(wide)
+        x = on_host(raw.design(replace(chunk, weight=None)))[:, :-1].astype(wide)
         residual = on_host(chunk.y) - x @ params[:, columns.index].T.astype(wide) - params[:, -1]
         if chunk.offset is not None:
             residual -= on_host(chunk.offset)

@@ -124,6 +124,14 @@ def modified_huber(y: Value, z: Value, shape: float, width: float) -> Terms:
     return 4 * value, 4 * slope, 4 * curvature
 
 
+def working_curvature(value: Value, slope: Value, curvature: Value, piecewise: bool) -> Value:
+    """The curvature, but at least a little on a straight stretch, in inverse proportion to the distance from the bend.
+
+    Without that a Newton step along such rows would have no length. A smooth loss's value near zero is rounding noise.
+    """
+    return maximum(curvature, 0.003 * slope * slope / maximum(value, _TINY if piecewise else 1e-12))
+
+
 class Domain(NamedTuple):
     holds: Callable[[Value], Value]
     wording: str

@@ -7,7 +7,7 @@ means ones and an empty `offset` zeros. The caller supplies all scratch space.
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from schuss.formulas.losses import SHARP, Formula
+from schuss.formulas.losses import SHARP, Formula, working_curvature
 from schuss.formulas.primitives import exp, log, maximum, sqrt
 from schuss.kernels import dense, sparse
 from schuss.kernels.compiler import helper, kernel, once
@@ -21,7 +21,7 @@ class Layout(NamedTuple):
     """What a kernel is specialised for."""
 
     dtypes: tuple[str, ...]  # Of the dense array, or of data, indices and indptr.
-    many: bool = False  # CSR with several outputs.
+    many: bool = False  # Several outputs.
 
     @property
     def rows(self) -> Any:
@@ -30,7 +30,7 @@ class Layout(NamedTuple):
     @property
     def products(self) -> tuple[Kernel, Kernel]:
         if self.many:
-            return sparse.product_of_many, sparse.accumulate_many
+            return self.rows.product_of_many, self.rows.accumulate_many
         return self.rows.product, self.rows.accumulate
 
 
@@ -41,14 +41,27 @@ def _row(index: Array, first: int, n: int, i: int) -> int:
 
 
 @helper
-def _next_rows(index: Array, first: int, n: int, start: int, weight: Array, ids: Array, u: Array) -> int:
-    """Fill `ids` and `u` from position `start`, and return how many rows are real. The rest weigh nothing."""
-    count = min(len(u), n - start)
-    for i in range(len(ids)):
-        ids[i] = _row(index, first, n, start + i)
-    for i in range(len(u)):
-        u[i] = 0.0 if i >= count else weight[start + i] if len(weight) else 1.0
-    return count
+def _next_rows(index: Array, first: int, n: int, start: int, ids: Array) -> None:
+    """`_row` for a run of positions. Slices keep Numba's test for a negative index out of the loops."""
+    known, count = index[start:], min(len(ids), n - start)
+    if len(index):
+        for i in range(count):
+            ids[i] = known[i]
+    else:
+        for i in range(count):
+            ids[i] = first + start + i
+    for i in range(count, len(ids)):
+        ids[i] = ids[count - 1]
+
+
+@helper
+def _next_weights(weight: Array, n: int, start: int, u: Array) -> None:
+    """Rows past the end weigh nothing."""
+    known, count = weight[start:], min(len(u), n - start)
+    for i in range(count):
+        u[i] = known[i] if len(weight) else 1.0
+    for i in range(count, len(u)):
+        u[i] = 0.0
 
 
 @helper
@@ -72,22 +85,26 @@ def _normalise(z: Array, peak: Array, mass: Array) -> None:
 
 
 @once
-def gradient_pass(layout: Layout, formula: Formula, normalised: bool, rounded: bool) -> Kernel:
+def loss_pass(layout: Layout, formula: Formula, normalised: bool, rounded: bool) -> Kernel:
     """Add the loss's gradient to `gradient`, and four totals per output to `sums`.
 
     They are the slope and the value, then, for a loss with a width, the sharp value and the squared slope.
+    If `bends` is not empty, add each row's weighted working curvature to it instead of taking the gradient.
+    `y` is flat, with `columns` entries per row.
     """
     product, accumulate = layout.products
-    formula = callable_in_kernels(formula)
+    formula, damped = callable_in_kernels(formula), callable_in_kernels(working_curvature)
 
-    def gradient_pass(
-        X: Array, index: Array, first: int, y: Array, weight: Array, offset: Array, coef: Array,
-        intercept: Array, shape: float, width: float, gradient: Array, sums: Array, ids: Array,
+    def loss_pass(
+        X: Array, index: Array, first: int, y: Array, columns: int, weight: Array, offset: Array, coef: Array,
+        intercept: Array, shape: float, width: float, gradient: Array, sums: Array, bends: Array, ids: Array,
         z: Array, u: Array, target: Array, spare: Array,
     ) -> None:  # fmt: skip
-        n, (outputs, size) = len(y), z.shape
+        n, (outputs, size) = len(y) // columns, z.shape
         for start in range(0, n, size):
-            count = _next_rows(index, first, n, start, weight, ids, u)
+            count, next_y, next_bends = min(size, n - start), y[start * columns :], bends[start:]
+            _next_rows(index, first, n, start, ids)
+            _next_weights(weight, n, start, u)
             product(X, ids, size, coef, z)
             for c in range(outputs):
                 for i in range(size):
@@ -97,46 +114,62 @@ def gradient_pass(layout: Layout, formula: Formula, normalised: bool, rounded: b
             if normalised:
                 _normalise(z, target, spare)
             for c in range(outputs):
-                for i in range(count):
-                    target[i] = y[start + i, c] if y.shape[1] == outputs else y[start + i, 0] == c
+                if columns == 1:
+                    for i in range(count):
+                        target[i] = next_y[i] if outputs == 1 else next_y[i] == c
+                else:
+                    for i in range(count):
+                        target[i] = next_y[i * columns + c]
                 values = slopes = sharp_values = squares = 0.0
                 for i in range(size):
-                    value, slope, _ = formula(target[i], z[c, i], shape, width)
+                    value, slope, spare[i] = formula(target[i], z[c, i], shape, width)
                     # A row without weight may overflow, and must still count for nothing.
                     value, slope = (value, slope) if u[i] > 0 else (0.0, 0.0)
                     if rounded:
-                        sharp_values += u[i] * formula(target[i], z[c, i], shape, SHARP)[0]
+                        sharp_values += (
+                            u[i] * formula(target[i], z[c, i], shape, SHARP)[0] if u[i] > 0 else 0.0
+                        )
                         squares += u[i] * slope * slope
-                    z[c, i] = u[i] * slope
+                    z[c, i], target[i] = u[i] * slope, value
                     values += u[i] * value
                     slopes += u[i] * slope
                 sums[0, c] += slopes
                 sums[1, c] += values
                 sums[2, c] += sharp_values
                 sums[3, c] += squares
-            accumulate(X, ids, size, z, gradient)
+                for i in range(count if len(bends) else 0):
+                    bend = spare[i] if normalised else damped(target[i], z[c, i] / u[i], spare[i], rounded)
+                    next_bends[i] += u[i] * bend if u[i] > 0 else 0.0
+            if not len(bends):
+                accumulate(X, ids, size, z, gradient)
 
-    return kernel(gradient_pass, layout, formula.__name__, normalised, rounded)
+    return kernel(loss_pass, layout, formula.__name__, normalised, rounded)
 
 
 @once
 def score_pass(layout: Layout) -> Kernel:
-    """out[i, c] = X[row i] · coef[c] + intercept[c]"""
+    """out[i, c] = X[row i] · coef[c] + intercept[c], with `out` flat."""
     product, fetch = layout.products[0], layout.rows.fetch
 
     def score_pass(
         X: Array, index: Array, first: int, coef: Array, intercept: Array, out: Array, ids: Array, z: Array
     ) -> None:
-        n, (outputs, size) = len(out), z.shape
+        outputs, size = z.shape
+        n = len(out) // outputs
         for start in range(0, n, size):
-            for i in range(len(ids)):
-                ids[i] = _row(index, first, n, start + i)
-            for i in range(size if len(index) else 0):
+            count, next_out = min(size, n - start), out[start * outputs :]
+            _next_rows(index, first, n, start, ids)
+            for i in range(size // 2, size):  # The half that an accumulation would fetch.
                 fetch(X, ids[size + i])
             product(X, ids, size, coef, z)
-            for c in range(outputs):
-                for i in range(min(size, n - start)):
-                    out[start + i, c] = z[c, i] + intercept[c]
+            if outputs == 1:
+                for i in range(count):
+                    next_out[i] = z[0, i] + intercept[0]
+            else:
+                for i in range(count):
+                    row = next_out[i * outputs :]
+                    for c in range(outputs):
+                        row[c] = z[c, i] + intercept[c]
 
     return kernel(score_pass, layout)
 
@@ -151,7 +184,8 @@ def moment_pass(layout: Layout) -> Kernel:
     ) -> float:
         total = 0.0
         for start in range(0, n, len(u)):
-            _next_rows(index, first, n, start, weight, ids, u)
+            _next_rows(index, first, n, start, ids)
+            _next_weights(weight, n, start, u)
             add_moments(X, ids, len(u), u, table)
             for i in range(len(u)):
                 total += u[i]
@@ -177,7 +211,10 @@ def distance_pass(layout: Layout) -> Kernel:
 
 @once
 def spread_pass(layout: Layout, dtype: str) -> Kernel:
-    """Write chosen columns, shifted, scaled and times the root of each row's weight, to a dense array."""
+    """Write chosen columns, shifted, scaled and times the root of each row's weight, to a dense array.
+
+    Its last column, which is for the intercept, gets that root itself.
+    """
     spread, fetch = layout.rows.spread, layout.rows.fetch
 
     def spread_pass(
@@ -194,14 +231,18 @@ def spread_pass(layout: Layout, dtype: str) -> Kernel:
         for i in range(n):
             fetch(X, _row(index, first, n, i + 8))
             root = sqrt(weight[i]) if len(weight) else 1.0
-            spread(X, _row(index, first, n, i), columns, shift, scale, root, out[i])
+            spread(X, _row(index, first, n, i), columns, shift, scale, root, out[i, :-1])
+            out[i, -1] = root
 
     return kernel(spread_pass, layout, dtype)
 
 
 @once
 def sparse_gram_pass(layout: Layout) -> Kernel:
-    """Add each pair of a row's chosen entries to one side of `gram` or the other, and half of each square."""
+    """Add each pair of a row's chosen entries to one side of `gram` or the other, and half of each square.
+
+    The last slot is a column of ones.
+    """
     extent, fetch = sparse.extent, sparse.fetch
 
     def sparse_gram_pass(
@@ -215,10 +256,11 @@ def sparse_gram_pass(layout: Layout) -> Kernel:
             found = 0
             for p in range(start, stop):
                 places[found], values[found] = slots[indices[p]], data[p]
-                found += places[found] < len(gram)
+                found += places[found] < len(gram) - 1
             for a in range(found):
                 values[a] = (values[a] - shift[places[a]]) * scale[places[a]]
-            for a in range(found):
+            places[found], values[found] = len(gram) - 1, 1.0
+            for a in range(found + 1):
                 row, weighted = gram[places[a]], values[a] * (weight[i] if len(weight) else 1.0)
                 row[places[a]] += 0.5 * weighted * values[a]
                 for b in range(a):

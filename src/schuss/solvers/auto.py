@@ -13,7 +13,7 @@ from schuss.solvers.objective import Objective, Point
 from schuss.solvers.outputs import solve_separately
 from schuss.solvers.planner import Planner
 from schuss.solvers.protocol import Controls, Progress, Result
-from schuss.solvers.stages import growing_samples
+from schuss.solvers.stages import Stages, growing_samples
 
 DEFAULT_MAX_ITER = 2000
 _STEPS_PER_SAMPLE = 60
@@ -70,7 +70,7 @@ class _Fit:
             for sample in stages.objectives[:-1]:
                 self.sample_steps = 0
                 params = self._settle(
-                    sample, self._enter(sample, params), self._sampling_error(sample)
+                    sample, self._enter(sample, params), self._sampling_error(sample, stages)
                 ).point.params
         point = first if first is not None and self.width == SHARP else self._enter(objective, params)
         if self.steps:
@@ -111,9 +111,11 @@ class _Fit:
             self._count(stage, 1)
         return point
 
-    def _sampling_error(self, sample: Objective) -> Callable[[Point], float]:
+    def _sampling_error(self, sample: Objective, stages: Stages) -> Callable[[Point], float]:
         """A sample's optimum lies about this far above the true one, so solving closer gains nothing."""
         share = 0.5 * sample.outputs * (sample.size + 1) / max(sample.engine.shape.rows, 1)
+        if stages.importance.centre is not None and sample is stages.objectives[-2]:
+            share /= 300  # It holds every row of a rare column, whose slow convergence is cheapest to sit out here.
         return lambda point: max(min(share, 0.05) * point.value, 1e-12 * sample.total(sample.baseline.values))
 
     def _settle(self, stage: Objective, point: Point, wanted: Callable[[Point], float]) -> Outcome:

@@ -13,8 +13,9 @@ import numpy as np
 from schuss.data.block import Floats
 from schuss.formulas.penalties import soft_threshold
 from schuss.solvers.directions import Directions, Proposal
-from schuss.solvers.hessian import Hessian, column_curvature, weighted_by_curvature
+from schuss.solvers.hessian import Hessian
 from schuss.solvers.objective import Objective, Point
+from schuss.solvers.planner import is_complete
 
 _MEASURED, _SAMPLED, _STRUCTURED = 2.0, 4.0, 10.0  # Safety factors, by the kind of Hessian.
 _UNMEASURED_CONDITION = 1e3  # Assumed among columns that have only a diagonal entry.
@@ -25,10 +26,6 @@ _UNSTEADY = 1e6
 class Verdict(NamedTuple):
     excess: float
     stale: bool = False  # A new Hessian would give a lower one.
-
-
-def is_complete(hessian: Hessian, objective: Objective) -> bool:
-    return hessian.plan.by_class or (len(hessian.head) == objective.size and len(hessian.classes) == 1)
 
 
 def judge(
@@ -42,7 +39,7 @@ def judge(
         wanted = math.inf
     elif certain <= wanted:
         return Verdict(certain)
-    if is_complete(hessian, objective) or (objective.has_l1 and len(hessian.classes) == 1):
+    if is_complete(hessian.plan, objective) or (objective.has_l1 and len(hessian.classes) == 1):
         estimate = proposal.decrease * (
             _MEASURED if hessian.plan.rows >= objective.engine.shape.rows else _SAMPLED
         )
@@ -109,8 +106,6 @@ def _curvature_lost(objective: Objective, hessian: Hessian, ahead: Floats) -> fl
     An outlying row can hold nearly all of a column's curvature, and lose it a little further on. Newton's
     step is then tiny although the optimum is far off.
     """
-    before = hessian.column_curvature
-    rows = weighted_by_curvature(hessian.source, ahead)
-    after = column_curvature(objective, objective.moments_of(rows), hessian.source.moments.weight)
+    before, after = hessian.column_curvature, hessian.column_curvature_at(ahead)
     l2 = objective.penalty.l2
     return float(np.max((before + l2) / np.maximum(after + l2, 1e-300)))

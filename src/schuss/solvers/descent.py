@@ -8,7 +8,7 @@ from schuss.solvers import certificate, line_search
 from schuss.solvers.directions import Directions, Proposal, SmoothDirections, remember
 from schuss.solvers.hessian import Plan
 from schuss.solvers.objective import Objective, Point
-from schuss.solvers.planner import Planner, step_cost
+from schuss.solvers.planner import Planner, is_complete
 from schuss.solvers.preconditioner import PrecisionError
 
 Ending = Literal["reached", "stalled", "stopped"]
@@ -44,14 +44,11 @@ class Descent:
         return self.directions
 
     def _first_directions(self, objective: Objective, point: Point) -> Directions:
-        self.planner.enter(objective)
-        plan, old = self.planner.plan(objective, point), self.directions
-        if old is None or old.hessian.source.loss != objective.loss or plan.cost < 4 * step_cost(objective):
-            return self._measure(objective, point, plan)
-        if len(plan.head) > len(old.hessian.head) or plan.rows > 2 * old.hessian.plan.rows:
-            return self._measure(objective, point, plan)
-        old.pairs.clear()
-        return old
+        plan, old = self.planner.first_plan(objective, point), self.directions
+        if plan is None and old is not None and old.hessian.width == objective.loss.width:
+            old.pairs.clear()
+            return old
+        return self._measure(objective, point, plan or self.planner.plan(objective, point))
 
     def run(
         self, objective: Objective, point: Point, wanted: Callable[[Point], float], certify: bool
@@ -69,8 +66,16 @@ class Descent:
             if excess <= allowed and not _creates_zeros(objective, point, proposal, failures):
                 return Outcome(point, max(excess, 0.0), "reached")
             decreases.append(proposal.decrease)
-            if stale or self._is_slow(objective, point, decreases, passes_since, allowed):
-                directions = self._measure(objective, point, self.planner.plan(objective, point))
+            plan = self.planner.plan(objective, point) if stale else None
+            if plan is None and len(decreases) > 1:
+                plan = self.planner.next_plan(
+                    objective, point, passes_since, _steps_to_go(decreases, allowed)
+                )
+            if plan is not None:
+                pairs = [] if is_complete(plan, objective) else list(directions.pairs)
+                del directions  # The old estimate may be large.
+                directions = self._measure(objective, point, plan)
+                directions.pairs.extend(pairs)  # They hold what a partial estimate cannot.
                 decreases, passes_since = [], 0
                 continue
             reached, passes = line_search.search(objective, point, proposal.step)
@@ -89,23 +94,19 @@ class Descent:
             if self.watch(objective, point, passes, excess):
                 return self._fall_short(objective, point, directions, "stopped")
 
-    def _is_slow(
-        self, objective: Objective, point: Point, decreases: list[float], passes: int, allowed: float
-    ) -> bool:
-        """Whether a new Hessian would cost less than both the passes since the last and those still to come."""
-        if len(decreases) < 2:
-            return False
-        window = min(len(decreases) - 1, 3)
-        rate = max(decreases[-1], 1e-300) / max(decreases[-1 - window], 1e-300)
-        to_go = max(math.log(max(10 * decreases[-1] / allowed, 1e-300)), 1.0)
-        remaining = to_go * window / -math.log(rate) if rate < 1 else math.inf
-        return self.planner.is_worth_measuring(objective, point, passes, remaining)
-
     def _fall_short(
         self, objective: Objective, point: Point, directions: Directions, ending: Ending
     ) -> Outcome:
         proposal = directions.propose(objective, point, careful=True)
         return Outcome(point, certificate.judge(objective, point, directions, proposal, None).excess, ending)
+
+
+def _steps_to_go(decreases: list[float], allowed: float) -> float:
+    """At the rate of the last few steps."""
+    window = min(len(decreases) - 1, 3)
+    rate = max(decreases[-1], 1e-300) / max(decreases[-1 - window], 1e-300)
+    to_go = max(math.log(max(10 * decreases[-1] / allowed, 1e-300)), 1.0)
+    return to_go * window / -math.log(rate) if rate < 1 else math.inf
 
 
 def _is_near(decreases: list[float], allowed: float) -> bool:

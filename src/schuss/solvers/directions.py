@@ -11,7 +11,7 @@ from schuss.solvers.hessian import Hessian
 from schuss.solvers.objective import Objective, Point
 from schuss.solvers.preconditioner import Preconditioner
 
-_MOST_PAIRS, _FEWEST_PAIRS = 12, 4
+_MOST_PAIRS, _FEWEST_PAIRS = 16, 8
 
 
 class Pair(NamedTuple):

@@ -5,14 +5,18 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import blas
 
 from schuss.data.block import Floats, Indices
 from schuss.data.moments import Moments
 from schuss.engines import sampling, sums
 from schuss.engines.protocol import Engine, pass_cost
 from schuss.engines.sampling import Importance
-from schuss.engines.sums import Columns
+from schuss.engines.sums import Bend, Columns
+from schuss.formulas.links import LOGIT, MULTINOMIAL
 from schuss.solvers.objective import Objective
+
+_ROWS_FOR_CLASSES = 2000
 
 
 class Plan(NamedTuple):
@@ -41,8 +45,10 @@ class Hessian:
     scale: Floats
     gram: Floats
     classes: Floats
-    source: Objective  # The stage whose rows it was drawn from.
-    column_curvature: Floats  # The diagonal summed over the classes, to tell how stale the estimate is.
+    width: float  # Of the loss's kinks at the time.
+    # These two tell how stale the estimate is: the diagonal summed over the classes, and the same elsewhere.
+    column_curvature: Floats
+    column_curvature_at: Callable[[Floats], Floats]
     remeasure: Callable[[Floats], Floats] | None  # From directions in `gram` to their curvature on all rows.
 
     def centred(self, gradient: Floats) -> Floats:
@@ -72,77 +78,125 @@ class Hessian:
         return self.classes @ product if len(self.classes) > 1 else product
 
 
-def weighted_by_curvature(objective: Objective, params: Floats) -> Engine:
-    if objective.loss.quadratic:
-        return objective.engine
-    return objective.engine.map(sums.curvature_weighted, objective.loss, objective.widened(params))
-
-
-def column_curvature(objective: Objective, moments: Moments, weight: float) -> Floats:
-    """The Hessian's diagonal, intercept last, from curvature-weighted moments of rows of total `weight`."""
-    return np.append(moments.second_moment(objective.fit_intercept), 1.0) * (moments.weight / weight)
-
-
 def measure(
-    objective: Objective, source: Objective, params: Floats, plan: Plan, importance: Importance, seed: int
+    objective: Objective,
+    source: Objective,
+    params: Floats,
+    plan: Plan,
+    importance: Importance,
+    seed: int,
+    guess: Floats,
 ) -> Hessian:
-    """Estimate the Hessian of `objective` at `params` from the rows of `source`, which is it or a sample of it."""
-    weight, partial = source.moments.weight, len(plan.head) < objective.size
-    rows = sample = weighted_by_curvature(source, params)
-    if len(plan.head) and plan.rows < 0.8 * rows.shape.rows:
-        sample = rows.map(sampling.sample, plan.rows / rows.shape.rows, seed, importance)
+    """Estimate the Hessian of `objective` at `params` from the rows of `source`, which is it or a sample of it.
 
-    def moments_of(engine: Engine) -> Moments:
-        return source.moments if engine is source.engine else objective.moments_of(engine)
+    `guess` is roughly the centre.
+    """
+    bend, weight, head = Bend(objective.loss, objective.widened(params)), source.moments.weight, plan.head
+    partial = len(head) < objective.size
+    exact_diagonal = partial and source.engine.shape.sparse
+    rows, level = source.engine.shape.rows, not params[:, :-1].any() and not objective.has_offset
+    sample = source.engine
+    if plan.rows < 0.8 * rows and (len(head) or not exact_diagonal):
+        favoured = Importance() if exact_diagonal else replace(importance, bend=None if level else bend)
+        sample = sample.map(sampling.sample, plan.rows / rows, seed, favoured)
+    diagonal_rows = source.engine if exact_diagonal else sample
 
-    sampled = moments_of(sample)
-    moments = moments_of(rows) if partial and sample is not rows else sampled
-    diagonal = column_curvature(objective, moments, weight)
-    centre = moments.mean * objective.fit_intercept
-    if moments is not sampled:
-        centre[plan.head] = sampled.mean[plan.head] * objective.fit_intercept
-        diagonal[plan.head] = column_curvature(objective, sampled.of(plan.head), weight)[:-1]
+    def curvature_at(params: Floats) -> tuple[Floats, Floats]:
+        moments = objective.moments_of(diagonal_rows, Bend(objective.loss, objective.widened(params)))
+        return _centre_and_diagonal(objective, moments, moments.weight / weight)
+
+    if not partial:
+        centre, diagonal = np.zeros(objective.size), np.zeros(objective.size + 1)
+    elif objective.loss.quadratic or (level and objective.loss.link in (LOGIT, MULTINOMIAL)):
+        # Every row has the same curvature, so the columns' own statistics serve.
+        mean = objective.loss.terms(np.zeros((1, len(params))), params[:, -1:].T)[2]
+        centre, diagonal = _centre_and_diagonal(
+            objective, objective.moments, float(mean[0, 0] if objective.loss.quadratic else mean.sum())
+        )
+    else:
+        centre, diagonal = curvature_at(params)
+    gram, scale = np.empty((0, 0)), np.empty(0)
+    spread = objective.moments.of(head).second_moment(objective.fit_intercept)
+    if len(head):
+        gram, centre[head], total = _centred_gram(
+            objective, sample, bend, plan, guess[head], 1 / np.sqrt(spread)
+        )
+        measured = gram.diagonal() * (spread / weight)
+        # Where the whole diagonal is known, it makes up for outlying rows that the sample missed.
+        missed = np.maximum(diagonal[head] - 2 * measured, 0.0)
+        diagonal[head], diagonal[-1] = measured + missed, diagonal[-1] or total / weight
+        scale = _unit_scale(diagonal[head] + objective.penalty.l2[head], (diagonal[-1] or 1.0) * spread)
+        factor = scale * np.sqrt(spread / weight)
+        gram *= factor
+        gram *= factor[:, None]
+        gram.flat[:: len(head) + 1] += missed * scale * scale
     diagonal[-1] = diagonal[-1] or 1.0  # No row has any curvature left.
-
     classes = np.ones((1, 1))
     if objective.loss.normalised and not plan.by_class:
-        classes = _class_curvature(sample.sum(sums.class_products, objective.widened(params)))
-    size = diagonal[plan.head] + objective.penalty.l2[plan.head]
-    unseen = diagonal[-1] * objective.moments.of(plan.head).second_moment(objective.fit_intercept)
-    scale = 1 / np.sqrt(np.where(size > 1e-30 * unseen, size, unseen))
-    columns = Columns(objective.used[plan.head], centre[plan.head], scale / np.sqrt(weight))
+        classes = _class_curvature(sample.sum(sums.class_products, bend.params, _ROWS_FOR_CLASSES, passes=0))
+    columns = Columns(objective.used[head], centre[head], scale)
 
     def remeasure(basis: Floats) -> Floats:
-        whole = rows if source.engine is objective.engine else weighted_by_curvature(objective, params)
-        products = whole.sum(sums.gram, columns, "float64", basis, passes=4 + 0.1 * basis.shape[1])
-        return products * (weight / objective.moments.weight)
+        products = objective.engine.sum(
+            sums.projected_gram, columns, bend, basis, passes=4 + 0.1 * basis.shape[1]
+        )
+        return products / objective.moments.weight
 
-    gram = np.empty((0, 0)) if plan.by_class else _gram(sample, columns, sampled.of(plan.head), plan)
     hessian = Hessian(
-        plan, params, centre, diagonal, plan.head, scale, gram, classes, source, diagonal, remeasure
-    )
-    return _with_class_pairs(hessian, objective, sample, columns) if plan.by_class else hessian
+        plan, params, centre, diagonal, head, scale, gram, classes, objective.loss.width, diagonal,
+        lambda params: curvature_at(params)[1], remeasure,
+    )  # fmt: skip
+    return _with_class_pairs(hessian, objective, sample, columns, weight) if plan.by_class else hessian
+
+
+def _centre_and_diagonal(objective: Objective, moments: Moments, curvature: float) -> tuple[Floats, Floats]:
+    diagonal = np.empty(objective.size + 1)
+    diagonal[:-1], diagonal[-1] = moments.second_moment(objective.fit_intercept), 1.0
+    return moments.mean * objective.fit_intercept, diagonal * curvature
+
+
+def _unit_scale(diagonal: Floats, typical: Floats) -> Floats:
+    """The scale that makes a diagonal 1. A column without curvature gets its typical scale."""
+    return 1 / np.sqrt(np.where(diagonal > 1e-30 * typical, diagonal, typical))
 
 
 def row_products_cost(columns: int, entries: float, dtype: str) -> tuple[float, float]:
     """Nanoseconds per row for a Gram matrix: by BLAS on dense rows, and by pairs of `entries` non-zeros."""
-    return columns * (0.6 + columns * (0.006 if dtype == "float32" else 0.012)), entries * (4 + 0.6 * entries)
+    return columns * (1.2 + columns * (0.007 if dtype == "float32" else 0.014)), entries * (6 + 0.5 * entries)
 
 
-def _gram(sample: Engine, columns: Columns, moments: Moments, plan: Plan) -> Floats:
-    size, shape = len(columns.index), sample.shape
-    if not size:
-        return np.empty((0, 0))
-    dense, pairs = row_products_cost(size, moments.present.sum() / (moments.weight or 1.0), plan.dtype)
-    per_pass = shape.rows / (pass_cost(shape) or 1.0)
-    if not shape.sparse or dense < pairs:
-        return sample.sum(sums.gram, columns, plan.dtype, passes=1 + dense * per_pass)
-    # Columns with zeros are centred afterwards. That loses nothing, as their mean cannot dwarf their spread.
-    shift = np.where(moments.present >= moments.weight * (1 - 1e-12), columns.shift, 0.0)
-    gram = sample.sum(sums.half_sparse_gram, replace(columns, shift=shift), passes=1 + pairs * per_pass)
-    remainder = (columns.shift - shift) * columns.scale * np.sqrt(moments.weight / 2)
-    gram -= np.outer(remainder, remainder)
-    return gram + gram.T
+def _centred_gram(
+    objective: Objective, sample: Engine, bend: Bend, plan: Plan, shift: Floats, scale: Floats
+) -> tuple[Floats, Floats, float]:
+    """The Gram matrix of scaled columns about their curvature-weighted mean, that mean, and the total curvature.
+
+    One read gives all three. If `shift` was so far off that centring afterwards cancels, it is read again.
+    """
+    shape, whole = sample.shape, objective.moments.of(plan.head)
+    dense, pairs = row_products_cost(len(shift), whole.present.sum() / whole.weight, plan.dtype)
+    by_pairs, per_pass = shape.sparse and pairs < dense, shape.rows / (pass_cost(shape) or 1.0)
+    for _ in range(3):
+        if by_pairs:
+            shift = np.where(
+                whole.present >= whole.weight * (1 - 1e-12), shift, 0.0
+            )  # Zeros must stay zeros.
+            columns = Columns(objective.used[plan.head], shift, scale)
+            products = sample.sum(sums.half_sparse_gram, columns, bend, passes=2 + pairs * per_pass)
+            products = products + products.T
+        else:
+            columns = Columns(objective.used[plan.head], shift, scale)
+            products = sample.sum(sums.gram, columns, plan.dtype, bend, passes=2 + dense * per_pass)
+        gram, total = products[:-1, :-1].astype(np.float64), float(products[-1, -1])
+        if not objective.fit_intercept or not total:
+            return gram, shift, total
+        mean = products[-1, :-1].astype(np.float64) / total
+        blas.dger(-total, mean, mean, a=gram.T, overwrite_a=1)
+        shift = shift + mean / scale
+        if (gram.diagonal() >= (1e-2 if products.dtype == np.float32 else 1e-4) * total * mean * mean).all():
+            break
+        by_pairs = False
+    gram.flat[:: len(gram) + 1] = np.maximum(gram.diagonal(), 0.0)
+    return gram, shift, total
 
 
 def _class_curvature(products: Floats) -> Floats:
@@ -152,23 +206,27 @@ def _class_curvature(products: Floats) -> Floats:
     return curvature / (np.trace(curvature) or 1.0)  # type: ignore[no-any-return]
 
 
-def _with_class_pairs(hessian: Hessian, objective: Objective, sample: Engine, columns: Columns) -> Hessian:
+def _with_class_pairs(
+    hessian: Hessian, objective: Objective, sample: Engine, columns: Columns, weight: float
+) -> Hessian:
     """The full softmax Hessian. As in `_class_curvature`, the diagonal blocks follow from the others."""
     k, width, shape = objective.outputs, objective.size + 1, sample.shape
     passes = row_products_cost(k * width, 0, hessian.plan.dtype)[0] * shape.rows / (pass_cost(shape) or 1.0)
-    params = objective.widened(hessian.params)
-    gram = -sample.sum(
-        sums.class_gram, columns, hessian.plan.dtype, params, objective.fit_intercept, passes=passes
+    products = sample.sum(
+        sums.class_gram, columns, hessian.plan.dtype, objective.widened(hessian.params), passes=passes
     )
+    gram = np.multiply(products, -1 / weight, dtype=np.float64)
     blocks, classes = gram.reshape(k, width, k, width), np.arange(k)
     blocks[classes, :, classes, :] = 0
     blocks[classes, :, classes, :] = -blocks.sum(axis=2)
-    unit = np.tile(np.append(hessian.scale, np.sqrt(hessian.source.moments.weight)), k)
-    diagonal = np.diag(gram) / unit**2
-    size = diagonal + np.tile(objective.penalty.l2, k)
-    typical = np.tile(np.append(hessian.scale**-2, hessian.diagonal[-1]), k)
-    scale = 1 / np.sqrt(np.where(size > 1e-30 * typical, size, typical))
-    gram *= np.outer(scale / unit, scale / unit)
+    if not objective.fit_intercept:
+        blocks[:, -1] = blocks[..., -1] = 0
+        blocks[classes, -1, classes, -1] = 1
+    unit = np.tile(np.append(hessian.scale, 1.0), k)
+    diagonal = gram.diagonal() / unit**2
+    scale = _unit_scale(diagonal + np.tile(objective.penalty.l2, k), unit**-2)
+    gram *= scale / unit
+    gram *= (scale / unit)[:, None]
     return replace(
         hessian, diagonal=diagonal, head=np.arange(k * width), scale=scale, gram=gram, remeasure=None
     )

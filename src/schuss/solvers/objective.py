@@ -161,8 +161,9 @@ class Objective:
     def _kept(self) -> Indices:
         return np.append(self.used, self.engine.shape.columns)
 
-    def moments_of(self, engine: Engine) -> Moments:
-        moments = engine.sum(sums.moments)
+    def moments_of(self, engine: Engine, bend: sums.Bend | None = None) -> Moments:
+        """The columns' statistics on other rows, or with rows weighted by curvature."""
+        moments = engine.sum(sums.moments) if bend is None else engine.sum(sums.bent_moments, bend, passes=2)
         return moments if self.columns is None else moments.of(self.columns)
 
     def widened(self, params: Floats) -> Floats:

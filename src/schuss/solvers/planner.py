@@ -16,9 +16,11 @@ from schuss.solvers.objective import Objective, Point
 from schuss.solvers.stages import Stages
 
 LARGEST_HEAD = 4096
-_LARGEST_CLASS_HEAD = 2048
-_ROWS_PER_COLUMN = 5  # Fewer, and a sample's inverse is mostly noise.
-_STEP_OVERHEAD, _MEASURE_OVERHEAD = 8e4, 2e5  # Nanoseconds of Python.
+_LARGEST_CLASS_HEAD = 2560
+_ROWS_PER_COLUMN = 6  # Fewer, and a sample's inverse is mostly noise.
+_STEP_OVERHEAD, _MEASURE_OVERHEAD = 1e5, 2e5  # Nanoseconds of Python, counted for two threads.
+_WORTH_OF_ALL_COLUMNS = 12  # In passes over all rows.
+_MOVED = 0.02  # A fall in the objective by this share has changed the curvature.
 
 
 def step_cost(objective: Objective) -> float:
@@ -36,91 +38,143 @@ def _diagonal_cost(objective: Objective, head: int) -> float:
 class Planner:
     def __init__(self, stages: Stages, seed: int) -> None:
         self.stages, self.seed = stages, seed
-        self.budget = 0.0
-        self.single_precision = True
+        self.whole_step = step_cost(stages.objectives[-1])
+        self.budget, self.single_precision = 0.0, True
+        self.centre = stages.objectives[-1].moments.mean * stages.objectives[-1].fit_intercept
+        self.frequent = _most_frequent(stages.objectives[-1].moments.present, np.arange(len(self.centre)))
+        self.last: Plan | None = None
+        self.last_value, self.patience = math.inf, 16
 
-    def enter(self, objective: Objective) -> None:
-        """Start on a stage. Its first estimate may cost about one of its passes."""
-        whole = step_cost(self.stages.objectives[-1])
-        self.budget = max(1.2 * step_cost(objective), 0.05 * whole, 3 * _MEASURE_OVERHEAD)
+    def first_plan(self, objective: Objective, point: Point) -> Plan | None:
+        """What to measure on starting with a set of rows, or None if the last estimate will do."""
+        self.budget = max(0.8 * step_cost(objective), 0.03 * self.whole_step, 3 * _MEASURE_OVERHEAD)
+        plan, last = self.plan(objective, point), self.last
+        if last is None:
+            if _diagonal_cost(objective, len(plan.head)) > 40 * _MEASURE_OVERHEAD and not objective.has_l1:
+                return self._priced(
+                    objective, plan.head[:0], 0.0
+                )  # The first steps change the curvature most.
+            return plan
+        cheap = plan.cost < 1.5 * step_cost(objective) + 3 * _MEASURE_OVERHEAD
+        return plan if cheap or self._is_richer(plan, last) else None
+
+    @staticmethod
+    def _is_richer(plan: Plan, last: Plan) -> bool:
+        return (
+            plan.by_class > last.by_class
+            or len(plan.head) > 1.4 * len(last.head)
+            or plan.rows > 1.9 * last.rows
+        )
+
+    def next_plan(self, objective: Objective, point: Point, passes: int, remaining: float) -> Plan | None:
+        """A plan that costs less than the `passes` since the last, and pays for itself in the `remaining` ones."""
+        last, step = self.last, step_cost(objective)
+        assert last is not None
+        affordable = step * min(1.5 * passes, 0.5 * (remaining - 2))
+        if affordable < min(last.cost, self.budget):
+            return None
+        plan = self.plan(objective, point)
+        if plan.cost + _diagonal_cost(objective, len(plan.head)) > affordable:
+            return None
+        wider = plan.by_class > last.by_class or len(plan.head) > 1.4 * len(last.head)
+        moved = not objective.loss.quadratic and self.last_value - point.value > _MOVED * abs(point.value)
+        if is_complete(plan, objective):
+            return (
+                plan
+                if wider or plan.rows > last.rows or not objective.loss.quadratic
+                else self._hold_back(passes)
+            )
+        # The error of a diagonal or a Kronecker product does not shrink with fresher or more rows.
+        return (
+            plan
+            if moved or (wider and remaining > 12) or passes >= self.patience
+            else self._hold_back(passes)
+        )
+
+    def _hold_back(self, passes: int) -> None:
+        self.budget = max(self.budget, 0.5 * passes * self.whole_step)
 
     def measure(self, objective: Objective, point: Point, plan: Plan) -> Hessian:
         """Carry out a plan, on the smallest stage that has the rows for it."""
         self.seed += 1
         self.budget = min(2 * max(self.budget, plan.cost), 1e18)
-        self.last_plan, self.last_cost = plan, plan.cost + _diagonal_cost(objective, len(plan.head))
-        source = self._source(objective, plan.rows, len(plan.head))
-        return hessian.measure(objective, source, point.params, plan, self.stages.importance, self.seed)
+        if self.last_value - point.value <= _MOVED * abs(point.value):
+            self.patience *= 2
+        self.last, self.last_value = plan, point.value
+        source = objective
+        if not _diagonal_cost(objective, len(plan.head)):
+            source = next(
+                (s for s in self._samples(objective) if plan.rows <= s.engine.shape.rows), objective
+            )
+        estimate = hessian.measure(
+            objective, source, point.params, plan, self.stages.importance, self.seed, self.centre
+        )
+        self.centre = estimate.centre
+        return estimate
 
-    def is_worth_measuring(self, objective: Objective, point: Point, passes: int, remaining: float) -> bool:
-        """Whether a new estimate would cost less than the `passes` since the last, and than those to come."""
-        affordable = step_cost(objective) * min(2 * passes, 0.6 * (remaining - 2))
-        if affordable < min(self.last_cost, self.budget):
-            return False
-        plan = self.plan(objective, point)
-        if (
-            objective.loss.quadratic
-            and plan.rows <= self.last_plan.rows
-            and len(plan.head) <= len(self.last_plan.head)
-            and not objective.has_l1
-        ):
-            self.budget *= 2
-            return False
-        return plan.cost + _diagonal_cost(objective, len(plan.head)) <= affordable
-
-    def _source(self, objective: Objective, rows: int, head: int) -> Objective:
-        if head < objective.size and objective.engine.shape.sparse:
-            return objective  # Rare columns need their exact diagonal.
-        for stage in self.stages.objectives:
-            if 0.8 * rows <= stage.engine.shape.rows < objective.engine.shape.rows:
-                return stage.rounded(objective.loss.width)
-        return objective
+    def _samples(self, objective: Objective) -> list[Objective]:
+        return [
+            stage for stage in self.stages.objectives if stage.engine.shape.rows < objective.engine.shape.rows
+        ]
 
     def plan(self, objective: Objective, point: Point) -> Plan:
         """The best estimate within the budget: the largest head that still gets enough rows."""
-        ranked = _ranked_columns(objective, point)
-        entries = np.cumsum(objective.moments.present[ranked]) / objective.moments.weight
-        sparse, k = objective.engine.shape.sparse, objective.outputs
-        if objective.loss.normalised and k * (objective.size + 1) <= _LARGEST_CLASS_HEAD:
-            plan = self._priced(objective, np.arange(objective.size), math.inf, by_class=True)
-            if plan.cost <= 3 * self.budget:
+        size, sparse = objective.size, objective.engine.shape.sparse
+        if objective.loss.normalised and objective.outputs * (size + 1) <= _LARGEST_CLASS_HEAD:
+            plan = self._priced(objective, np.arange(size), math.inf, by_class=True)
+            if plan.cost <= 2 * self.budget:
                 return plan
-        size = len(ranked)
+        candidates = self._candidates(objective, point)
+        entries = np.cumsum(objective.moments.present[candidates]) / objective.moments.weight
+        size = len(candidates)
         while size:
             plan = self._priced(
-                objective, np.sort(ranked[:size]), float(entries[size - 1]) if sparse else math.inf
+                objective, np.sort(candidates[:size]), float(entries[size - 1]) if sparse else math.inf
             )
-            # All columns are worth far more than most of them.
-            if plan.cost <= (8 if size == len(ranked) < LARGEST_HEAD else 1.01) * self.budget:
+            whole = size == len(candidates) < LARGEST_HEAD and not (sparse and objective.has_l1)
+            if plan.cost <= 1.3 * self.budget or (
+                whole and plan.cost <= _WORTH_OF_ALL_COLUMNS * self.whole_step
+            ):
                 return plan
             size = size // 2 if size > 32 and (sparse or size == LARGEST_HEAD) else 0
-        return self._priced(objective, ranked[:0], 0.0)
+        return self._priced(objective, candidates[:0], 0.0)
+
+    def _candidates(self, objective: Objective, point: Point) -> Indices:
+        """Columns for the head, the most frequent first. Under L1, only those that can move."""
+        present = objective.moments.present
+        if objective.has_l1 and objective.size > 256:
+            near = np.abs(point.gradient) > 0.8 * objective.penalty.l1
+            return _most_frequent(present, np.flatnonzero((near | (point.params != 0)).any(axis=0)[:-1]))
+        return self.frequent
 
     def _priced(self, objective: Objective, head: Indices, entries: float, by_class: bool = False) -> Plan:
         shape, k = objective.engine.shape, objective.outputs
         size = k * (len(head) + 1) if by_class else len(head)
-        single = self.single_precision and size >= 48 and not objective.has_l1 and shape.rows * size**2 > 2e7
+        single = self.single_precision and size >= 16 and not objective.has_l1 and shape.rows * size**2 > 1e7
         dtype = "float32" if single else "float64"
-        reading = (
-            (step_cost(objective) - _STEP_OVERHEAD) / shape.rows * (1 if objective.loss.quadratic else 2)
-        )
         factorisations = min(k, 5) if objective.loss.normalised and not by_class else 1
-        fixed = _MEASURE_OVERHEAD + factorisations * size**2 * (8 + 0.012 * size)
-        per_row = min(row_products_cost(size, entries, dtype)) + reading + 20 * k
+        fixed = _MEASURE_OVERHEAD + factorisations * size**2 * (10 + 0.014 * size)
+        per_row = (
+            min(row_products_cost(size, entries, dtype))
+            + (step_cost(objective) - _STEP_OVERHEAD) / shape.rows
+            + 10
+        )
         fewest = max(_ROWS_PER_COLUMN * size * (8 if _diagonal_cost(objective, len(head)) else 1), 500)
         rows = min(shape.rows, max(int((self.budget - fixed) / per_row), fewest))
-        if rows > 0.7 * shape.rows:
-            rows = shape.rows
+        # A sample that is already drawn saves reading its source.
+        for drawn in [*self._samples(objective), objective]:
+            if 0.6 * drawn.engine.shape.rows <= rows <= 2.2 * drawn.engine.shape.rows:
+                rows = drawn.engine.shape.rows
+                break
         return Plan(rows, head, by_class, dtype, fixed + rows * per_row)
 
 
-def _ranked_columns(objective: Objective, point: Point) -> Indices:
-    """Candidates for the head, the most frequent first. Under L1, only those that can move."""
-    present = objective.moments.present
-    candidates = np.arange(objective.size)
-    if objective.has_l1 and objective.size > 256:
-        near = np.abs(point.gradient) > 0.8 * objective.penalty.l1
-        candidates = np.flatnonzero((near | (point.params != 0)).any(axis=0)[:-1])
-    if len(candidates) > LARGEST_HEAD:
-        candidates = candidates[np.argpartition(-present[candidates], LARGEST_HEAD)[:LARGEST_HEAD]]
-    return candidates[np.argsort(-present[candidates], kind="stable")]
+def is_complete(plan: Plan, objective: Objective) -> bool:
+    """Whether the plan's only error is that of sampling."""
+    return plan.by_class or (len(plan.head) == objective.size and not objective.loss.normalised)
+
+
+def _most_frequent(present: np.ndarray, columns: Indices) -> Indices:
+    if len(columns) > LARGEST_HEAD:
+        columns = columns[np.argpartition(-present[columns], LARGEST_HEAD)[:LARGEST_HEAD]]
+    return columns[np.argsort(-present[columns], kind="stable")]

@@ -14,6 +14,7 @@ _GROWTH = 8
 _FEWEST_ROWS = 600
 _ROWS_PER_COLUMN = 6
 _CHEAP_PASS = 2.5e5  # Nanoseconds. Below this, drawing a sample costs more than it saves.
+_RARE_ROWS = 300  # A column with fewer non-zeros has too few in an even sample.
 _RARE_CLASS = 0.1  # Of an even share.
 
 
@@ -26,6 +27,8 @@ class Stages:
 def growing_samples(objective: Objective, seed: int) -> Stages:
     """Draw evenly if that represents every column. Otherwise favour outliers and rows with rare columns."""
     objectives, importance = [objective], Importance(_class_factors(objective))
+    if objective.moments.present.min() < _RARE_ROWS * objective.moments.weight / objective.engine.shape.rows:
+        importance = by_distance(objective, importance)
     while _worth_sampling(objectives[0]):
         larger = objectives[0].engine
         engine = larger.map(sampling.sample, 1 / _GROWTH, seed + len(objectives), importance)
@@ -37,8 +40,6 @@ def growing_samples(objective: Objective, seed: int) -> Stages:
         floor = objective.moments.variance * (_typical_curvature(objective) / max(engine.shape.rows, 1))
         l2 = np.maximum(objective.penalty.l2, np.append(floor, 0))
         objectives.insert(0, objective.on(engine, moments, l2))
-    if len(objectives) == 1 and (objective.moments.present < 0.1 * objective.moments.weight).any():
-        importance = by_distance(objective, importance)
     return Stages(objectives, replace(importance, class_factors=None))
 
 

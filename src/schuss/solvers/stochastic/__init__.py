@@ -1,0 +1,1 @@
+"""How GD, SGD and SAGA run. solve.py is the way in."""

@@ -1,0 +1,117 @@
+"""Dask arrays and DataFrames as partitions whose rows line up."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from schuss.data import checks
+from schuss.engines.cluster import Remote, Workers
+from schuss.errors import InputError
+
+
+class Partition(NamedTuple):
+    """Some rows of `X`, and the same rows of each value that goes with it."""
+
+    start: int
+    inputs: tuple[Remote, ...]
+
+
+def is_array(collection: Any) -> bool:
+    return hasattr(type(collection), "rechunk")
+
+
+def in_rows(collection: Any, name: str) -> Any:
+    """The collection with whole rows in each partition."""
+    if not hasattr(collection, "to_delayed") or not hasattr(collection, "ndim"):
+        raise InputError(f"{name} must be a Dask array or DataFrame, not a {type(collection).__name__}.")
+    if name == "X" and collection.ndim != 2:
+        checks.check_shape(collection.shape if is_array(collection) else ("rows",))  # type: ignore[arg-type]
+    if is_array(collection) and any(count > 1 for count in collection.numblocks[1:]):
+        return collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
+    return collection
+
+
+def partitions(workers: Workers, X: Any, **others: Any) -> list[Partition]:
+    """Compute the collections and leave them on the workers. `others` may also be in memory, scalars or None.
+
+    Rows match by position, however each collection is cut. Empty partitions are left out.
+    """
+    import dask
+
+    given = {"X": X} | others
+    lazy = {name: in_rows(value, name) for name, value in given.items() if dask.is_dask_collection(value)}
+    # Together, so that they share their reads and shuffles.
+    persisted = dict(zip(lazy, dask.persist(*lazy.values()), strict=True))
+    pieces = {name: _pieces(workers, collection) for name, collection in persisted.items()}
+    lengths = _lengths(workers, persisted, pieces)
+    checks.check_shape((sum(lengths["X"]), 1))
+    edges = list(accumulate(lengths["X"], initial=0))
+    spans = [range(start, stop) for start, stop in zip(edges, edges[1:], strict=False) if stop > start]  # noqa: RUF007
+    columns = []
+    for name, value in given.items():
+        if name in lazy:
+            checks.check_length(name, sum(lengths[name]), edges[-1])
+            columns.append(_recut(workers, pieces[name], lengths[name], spans))
+        else:
+            columns.append(_sent(workers, value, name, spans))
+    return [
+        Partition(span.start, inputs) for span, inputs in zip(spans, zip(*columns, strict=True), strict=True)
+    ]
+
+
+def _pieces(workers: Workers, persisted: Any) -> list[Remote]:
+    import dask
+
+    delayed = list(np.ravel(persisted.to_delayed()) if is_array(persisted) else persisted.to_delayed())
+    return list(dask.compute(*delayed) if workers.client is None else workers.client.compute(delayed))
+
+
+def _length(piece: Any) -> int:
+    return int(piece.shape[0])
+
+
+def _lengths(
+    workers: Workers, collections: dict[str, Any], pieces: dict[str, list[Remote]]
+) -> dict[str, list[int]]:
+    known = {
+        name: list(collection.chunks[0])
+        for name, collection in collections.items()
+        if is_array(collection) and collection.ndim and not np.isnan(collection.shape[0])
+    }
+    unknown = [name for name in collections if name not in known]
+    tasks = [(_length, piece) for name in unknown for piece in pieces[name]]
+    counts = iter(workers.compute("length", tasks) if tasks else ())
+    return known | {name: [next(counts) for _ in pieces[name]] for name in unknown}
+
+
+def _recut(workers: Workers, pieces: list[Remote], lengths: list[int], spans: list[range]) -> list[Remote]:
+    pieces, lengths = [p for p, n in zip(pieces, lengths, strict=True) if n], [n for n in lengths if n]
+    if lengths == list(map(len, spans)):
+        return pieces
+    edges = np.cumsum([0, *lengths])
+
+    def tasks() -> Iterator[tuple[Any, ...]]:
+        for span in spans:
+            first, last = np.searchsorted(edges, span.start, "right") - 1, np.searchsorted(edges, span.stop)
+            yield partial(_joined, span.start - int(edges[first]), len(span)), *pieces[first:last]
+
+    return workers.start("recut", list(tasks()))
+
+
+def _joined(skip: int, count: int, *pieces: Any) -> Any:
+    arrays = [np.asarray(piece) for piece in pieces]
+    return np.concatenate([arrays[0][skip : skip + count], *(array[:count] for array in arrays[1:])])[:count]
+
+
+def _sent(workers: Workers, value: Any, name: str, spans: Sequence[range]) -> list[Remote]:
+    """Values go inside tasks and are not scattered, so that a lost piece can be sent again."""
+    if value is None or isinstance(value, int | float | np.number):
+        return [value] * len(spans)
+    array = np.asarray(
+        value, object if isinstance(value, list | tuple) and isinstance(value[0], str) else None
+    )
+    checks.check_length(name, len(np.atleast_1d(array)), spans[-1].stop)
+    return workers.start("send", [(partial(np.asarray, array[span.start : span.stop]),) for span in spans])

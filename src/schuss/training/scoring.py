@@ -1,0 +1,146 @@
+"""A model's scores on files, a batch at a time."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from schuss.data.block import Floats
+from schuss.engines.disk import block_bytes
+from schuss.errors import InputError
+from schuss.model.fitted import Model
+from schuss.tables.arrow import Table, from_numpy
+from schuss.tables.cells import Rows
+from schuss.tables.names import find_column, name_key
+from schuss.tables.options import Precedent
+from schuss.tables.reader import open_table
+from schuss.tables.schema import Schema
+from schuss.tables.targets import Target, labelled_rows, number_column
+from schuss.training.files import Files
+from schuss.training.reading import LIBSVM_TARGET, Roles, check_libsvm_options
+
+
+class Scored(NamedTuple):
+    z: Floats  # (rows, outputs), with the offset.
+    y: Floats | None = None  # As blocks hold it.
+    weight: Floats | None = None
+    kept: Table = None  # The `keep` columns as written.
+    unlabelled: int = 0
+
+
+def scored_batches(
+    model: Model, files: Files, *, labelled: bool = False, keep: Sequence[str] = ()
+) -> Iterator[Scored]:
+    """One score per row; or if `labelled`, per row that has a target. Columns default to those of the fit."""
+    if labelled and model.classes is None and len(model.params) > 1:
+        raise InputError(f"The model has {len(model.params)} targets, but a file can give only one.")
+    notes = model.notes.get("files", {})
+    if not files.is_libsvm:
+        return _table_scores(model, files, notes, labelled, keep)
+    check_libsvm_options(files)
+    if keep:
+        raise InputError("--keep names the columns of a table, and a LIBSVM file has none.")
+    if (model.schema is not None and not model.schema.is_plain) or notes.get("offset"):
+        raise InputError(
+            f"The model needs the columns of a table, but {files.inputs[0].name} is a LIBSVM file."
+        )
+    return _libsvm_scores(model, files, notes, labelled)
+
+
+def _target(model: Model, name: str) -> Target:
+    return Target(name, None if model.classes is None else tuple(model.classes.tolist()))
+
+
+def _libsvm_scores(model: Model, files: Files, notes: dict[str, Any], labelled: bool) -> Iterator[Scored]:
+    from schuss.tables.libsvm import libsvm_batches
+
+    first = next(index for index in (files.first_index, notes.get("first_index"), 1) if index is not None)
+    target, row = _target(model, LIBSVM_TARGET), 1
+    for X, labels, _ in libsvm_batches(
+        files.inputs,
+        first_index=first,
+        width=model.n_features,
+        need_labels=labelled,
+        batch_bytes=block_bytes(files.budget()),
+        n_jobs=model.settings.n_jobs,
+    ):
+        for cut in _cuts(len(labels), 16 * len(model.params), files):
+            y = target.encode(from_numpy(labels[cut]), row + cut.start)[:, None] if labelled else None
+            yield Scored(model.matrix_scores(X if cut.stop >= len(labels) > 0 == cut.start else X[cut]), y)
+        row += len(labels)
+
+
+def _cuts(rows: int, row_bytes: int, files: Files) -> list[slice]:
+    """Encoded rows and their scores can be far larger than the batch that they come from."""
+    most = max(2 * block_bytes(files.budget()) // row_bytes, 1)
+    return [slice(start, start + most) for start in range(0, max(rows, 1), most)]
+
+
+def _table_scores(
+    model: Model, files: Files, notes: dict[str, Any], labelled: bool, keep: Sequence[str]
+) -> Iterator[Scored]:
+    like = Precedent.from_json(notes["precedent"]) if notes.get("precedent") else None
+    source = open_table(files.inputs, files.options, like=like)
+    roles = _roles(model, source.names, files, notes, labelled)
+    schema = model.schema or _plain_schema(model, [name for name in source.names if name not in roles])
+    needed = roles.names if labelled else [name for name in (roles.offset,) if name is not None]
+    target = _target(model, roles.target)
+    row_bytes = 16 * len(model.params) + (0 if schema.is_sparse else 8 * model.n_features)
+    for batch in source.batches(
+        [*schema.used_names, *needed],
+        as_text=schema.text_names,
+        keep=keep,
+        batch_bytes=block_bytes(files.budget()),
+    ):
+        for cut in _cuts(len(batch.table), row_bytes, files):
+            table, rows = batch.table[cut], batch.first_row + cut.start
+            if labelled:
+                found = labelled_rows(table, target, weight=roles.weight, offset=roles.offset, rows=rows)
+                z = _scores(model, schema, found.features, len(found.y), found.rows, found.offset)
+                yield Scored(z, found.y.astype(np.float64)[:, None], found.weight, None, found.unlabelled)
+            else:
+                offset = (
+                    None if roles.offset is None else number_column(table[roles.offset], roles.offset, rows)
+                )
+                yield Scored(_scores(model, schema, table, len(table), rows, offset), kept=batch.kept[cut])
+
+
+def _scores(model: Model, schema: Schema, table: Table, count: int, rows: Rows, offset: Any) -> Floats:
+    if not count:
+        return np.empty((0, len(model.params)))
+    return model.matrix_scores(schema.encode(table, rows), offset)  # type: ignore[no-any-return]
+
+
+def _roles(model: Model, names: Sequence[str], files: Files, notes: dict[str, Any], labelled: bool) -> Roles:
+    """A file may lack the fit's weights, and its target unless it is `labelled`. An absent target is ""."""
+    present = set(map(name_key, names))
+
+    def named(role: str, required: bool) -> Any:
+        given, usual = getattr(files, role), notes.get(role)
+        if given is None and (usual is None or not (required or name_key(usual) in present)):
+            return None
+        return find_column(names, usual if given is None else given, f"--{role}")
+
+    weight, offset = named("weight", False), named("offset", True)
+    target = named("target", labelled) or _spare_column(
+        model, [n for n in names if n not in (weight, offset)]
+    )
+    if labelled and not target:
+        raise InputError("The model does not know the name of its target. Give it with --target.")
+    return Roles(target, weight, offset)
+
+
+def _spare_column(model: Model, names: list[str]) -> str:
+    """The one column that is not a feature, if there is just one."""
+    if model.schema is None:
+        spare = names[model.n_features :]
+    else:
+        known = set(map(name_key, model.schema.input_names))
+        spare = [name for name in names if name_key(name) not in known]
+    return spare[0] if len(spare) == 1 else ""
+
+
+def _plain_schema(model: Model, names: list[str]) -> Schema:
+    """A model that was fitted on an array takes the columns in order, and has nothing to fill gaps with."""
+    model.check_width(len(names))
+    return Schema(tuple(names), tuple(names), np.full(len(names), np.nan))

@@ -13,6 +13,7 @@ from sklearn.datasets import load_svmlight_file
 from fuzz.libsvm_parser import check_against_reference
 from schuss.errors import InputError
 from schuss.tables import libsvm
+from schuss.tables.inputs import find_inputs
 from schuss.tables.libsvm import libsvm_batches, looks_like_libsvm, read_libsvm
 
 CLEAN = b"+1 1:0.5 3:-2\n-1 2:1e3\n2.5\n"
@@ -24,7 +25,7 @@ def read(tmp_path):
     def write_and_read(content, **options):
         path = tmp_path / "data"
         path.write_bytes(content)
-        return read_libsvm([path], **options)
+        return read_libsvm(find_inputs([path]), **options)
 
     return write_and_read
 
@@ -57,7 +58,7 @@ def test_every_spelling_gives_the_same_rows(read, content):
     "name", ["libsvm/a9a.gz", "libsvm/a1a", "libsvm/heart_scale", "svmlight/svmlight_classification.txt"]
 )
 def test_public_files_match_scikit_learn(shared_data, name):
-    X, y, _ = read_libsvm([shared_data / name])
+    X, y, _ = read_libsvm(find_inputs([shared_data / name]))
     expected_X, expected_y = load_svmlight_file(shared_data / name)
     assert X.shape == expected_X.shape
     assert (X - expected_X).count_nonzero() == 0
@@ -118,7 +119,7 @@ def test_later_files_follow_the_training_columns(read):
 def test_index_zero_in_one_file_sets_the_numbering_of_all(tmp_path):
     (tmp_path / "a").write_bytes(b"1 1:4")
     (tmp_path / "b").write_bytes(b"2 0:5")
-    assert read_libsvm([tmp_path / "a", tmp_path / "b"]).X.toarray().tolist() == [[0, 4], [5, 0]]
+    assert read_libsvm(find_inputs([tmp_path / "a", tmp_path / "b"])).X.toarray().tolist() == [[0, 4], [5, 0]]
 
 
 def test_rows_to_predict_need_no_label(read):
@@ -130,8 +131,8 @@ def test_rows_to_predict_need_no_label(read):
 def test_batches_are_bounded_and_in_order(tmp_path, monkeypatch):
     monkeypatch.setattr(libsvm, "BLOCK_BYTES", 64)
     (tmp_path / "data").write_text("".join(f"{row} {row % 7 + 1}:{row}\n" for row in range(500)))
-    with (tmp_path / "data").open("rb") as stream:
-        batches = list(libsvm_batches([stream], first_index=1, width=7, batch_bytes=256, n_jobs=2))
+    inputs = find_inputs(tmp_path / "data")
+    batches = list(libsvm_batches(inputs, first_index=1, width=7, batch_bytes=256, n_jobs=2))
     assert max(len(batch.y) for batch in batches) < 45
     assert np.concatenate([batch.y for batch in batches]).tolist() == list(range(500))
     assert all((batch.X.sum(axis=1) == batch.y).all() for batch in batches)

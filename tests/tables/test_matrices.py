@@ -5,8 +5,9 @@ from scipy import sparse
 from scipy.io import loadmat, savemat
 
 from schuss.errors import InputError
+from schuss.tables.inputs import Input
 from schuss.tables.libsvm import read_libsvm
-from schuss.tables.matrices import read_matrices
+from schuss.tables.matrices import matrix_parts, read_matrices
 
 X = np.array([[1.0, 0], [0, 2], [3, 4]])
 Y = np.array([1, -1, 1])
@@ -38,39 +39,40 @@ def save_v5(path, variables):
 def read(tmp_path):
     def save_and_read(save, **variables):
         save(tmp_path / "data", variables)
-        return read_matrices(tmp_path / "data")
+        return read_matrices(Input(tmp_path / "data"))
 
     return save_and_read
 
 
 @pytest.mark.parametrize("save", [save_npz, save_v5, save_v73])
-def test_dense_parts(read, save):
-    parts = read(save, x_train=X.astype(int), ytrain=Y[:, None], Xtest=X[:2], Ytest=Y[:2], other=X)
-    assert parts["train"].X.tolist() == X.tolist()
-    assert parts["train"].X.flags.c_contiguous
-    assert parts["train"].vectors["y"].tolist() == Y.tolist()
-    assert parts["test"].X.tolist() == X[:2].tolist()
-    assert parts["test"].vectors["y"].tolist() == [1, -1]
+def test_dense_parts(read, save, tmp_path):
+    train = read(save, x_train=X.astype(int), ytrain=Y[:, None], Xtest=X[:2], Ytest=Y[:2], other=X)
+    assert train.X.tolist() == X.tolist()
+    assert train.X.flags.c_contiguous
+    assert train.vectors["y"].tolist() == Y.tolist()
+    assert matrix_parts(Input(tmp_path / "data")) == ["train", "test"]
+    test = read_matrices(Input(tmp_path / "data"), "test")
+    assert test.X.tolist() == X[:2].tolist()
+    assert test.vectors["y"].tolist() == [1, -1]
 
 
 @pytest.mark.parametrize("save", [save_v5, save_v73])
 def test_sparse_matlab(read, save):
-    parts = read(save, X=sparse.csc_array(X), y=sparse.csc_array(Y[:, None] * 1.0))
-    assert list(parts) == ["train"]
-    assert parts["train"].X.toarray().tolist() == X.tolist()
-    assert parts["train"].vectors["y"].tolist() == Y.tolist()
+    train = read(save, X=sparse.csc_array(X), y=sparse.csc_array(Y[:, None] * 1.0))
+    assert train.X.toarray().tolist() == X.tolist()
+    assert train.vectors["y"].tolist() == Y.tolist()
 
 
 @pytest.mark.parametrize("layout", ["csr", "csc", "coo"])
 def test_scipy_sparse_with_labels_beside_it(read, tmp_path, layout):
     sparse.save_npz(tmp_path / "X.npz", sparse.coo_array(X).asformat(layout))
-    assert read(save_npz, **np.load(tmp_path / "X.npz"), y=Y)["train"].X.toarray().tolist() == X.tolist()
+    assert read(save_npz, **np.load(tmp_path / "X.npz"), y=Y).X.toarray().tolist() == X.tolist()
 
 
 @pytest.mark.parametrize("dtype", [str, object])
 def test_matlab_text_labels(read, dtype):
     labels = ["cat", "horse", "cat"]
-    assert read(save_v5, X=X, y=np.array(labels, dtype))["train"].vectors["y"].tolist() == labels
+    assert read(save_v5, X=X, y=np.array(labels, dtype)).vectors["y"].tolist() == labels
 
 
 def csc_parts(indices, indptr):
@@ -80,7 +82,7 @@ def csc_parts(indices, indptr):
 @pytest.mark.parametrize(
     ("variables", "message"),
     [
-        ({"A": X, "b": Y}, "expected the variables X and y.*found: A, b"),
+        ({"A": X, "b": Y}, "expected the variables X and y.*found 'A', 'b'"),
         ({"X": X.T, "y": Y}, "3 values, but the matrix has 2 rows.*transposed"),
         ({"X": X, "y": X}, "one value for each row"),
         ({"X": X * 1j}, "real numbers"),
@@ -104,18 +106,18 @@ def test_truncated_files(tmp_path, save, length):
     save(tmp_path / "data", {"X": X, "y": Y})
     (tmp_path / "data").write_bytes((tmp_path / "data").read_bytes()[:length])
     with pytest.raises(InputError, match="data"):
-        read_matrices(tmp_path / "data")
+        read_matrices(Input(tmp_path / "data"))
 
 
 def test_links_to_other_files_are_not_followed(read, tmp_path):
     save_v73(tmp_path / "other", {"X": X})
-    with pytest.raises(InputError, match="found: none"):
+    with pytest.raises(InputError, match="found none"):
         read(save_v73, X=h5py.ExternalLink(str(tmp_path / "other"), "X"))
 
 
 def test_a_public_file_matches_its_libsvm_twin(shared_data):
-    part = read_matrices(shared_data / "mat/heart_scale.mat")["train"]
-    twin = read_libsvm([shared_data / "libsvm/heart_scale"])
+    part = read_matrices(Input(shared_data / "mat/heart_scale.mat"))
+    twin = read_libsvm([Input(shared_data / "libsvm/heart_scale")])
     np.testing.assert_array_equal(part.X.toarray(), twin.X.toarray())
     np.testing.assert_array_equal(part.vectors["y"], twin.y)
 
@@ -126,4 +128,4 @@ def test_sparse_v73_written_by_matlab_matches_its_v7_twin(shared_data, tmp_path,
     with h5py.File(tmp_path / "data", "r+") as file:
         file.move(name, "X")
     expected = loadmat(shared_data / "mat/sparse_v7.mat", spmatrix=False)[name].toarray()
-    np.testing.assert_array_equal(read_matrices(tmp_path / "data")["train"].X.toarray(), expected)
+    np.testing.assert_array_equal(read_matrices(Input(tmp_path / "data")).X.toarray(), expected)

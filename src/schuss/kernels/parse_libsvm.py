@@ -71,7 +71,7 @@ def _parse_lines(
     slot in `numbers` and a position in `text` for each number that is left to Python.
     """
     at = rows = lines = stored = left = 0
-    previous = _NO_FIELD
+    previous: int | np.int64 = _NO_FIELD
     while at < len(text):
         kind = _KINDS[text[np.uint64(at)]]
         if kind == _BLANK:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from schuss.errors import InputError
-from schuss.tables.streams import Source, open_bytes, source_name
+from schuss.tables.inputs import Input
 from schuss.threads import in_threads, thread_count
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def looks_like_libsvm(head: bytes) -> bool:
 
 
 def read_libsvm(
-    sources: Sequence[Source],
+    sources: Sequence[Input],
     *,
     first_index: int | None = None,
     width: int | None = None,
@@ -76,7 +76,7 @@ def read_libsvm(
 
 
 def libsvm_batches(
-    sources: Sequence[Source],
+    sources: Sequence[Input],
     *,
     first_index: int,
     width: int | None = None,
@@ -119,7 +119,7 @@ def _joined(blocks: list["Parsed"], first_index: int, width: int | None, shift: 
 
 
 def _parsed_blocks(
-    sources: Sequence[Source], first_index: int, need_labels: bool, n_jobs: int | None
+    sources: Sequence[Input], first_index: int, need_labels: bool, n_jobs: int | None
 ) -> Iterator["Parsed"]:
     from schuss.kernels.parse_libsvm import FaultyText, parse_lines
 
@@ -134,23 +134,23 @@ def _parsed_blocks(
 
     threads, empty = thread_count(n_jobs), True
     for source in sources:
-        with open_bytes(source) as stream:
+        with source.open() as stream:
             texts, lines = _whole_lines(stream), 0
             while some := list(islice(texts, threads)):
                 for text, block in zip(some, in_threads(parse, some, threads), strict=True):
                     if len(text) > MAX_LINE_BYTES:
                         raise InputError(
-                            f"{source_name(source)}, line {lines + 1:,}: "
+                            f"{source.name}, line {lines + 1:,}: "
                             f"the line is longer than the limit of {MAX_LINE_BYTES // 2**20} MiB."
                         )
                     if isinstance(block, FaultyText):
-                        raise _explained(block, text, source_name(source), lines)
+                        raise _explained(block, text, source.name, lines)
                     lines += block.lines
                     if len(block.labels):
                         empty = False
                         yield block
     if empty:
-        raise InputError(f"There are no rows in {', '.join(map(source_name, sources))}.")
+        raise InputError(f"There are no rows in {', '.join(source.name for source in sources)}.")
 
 
 def _whole_lines(stream: IO[bytes]) -> Iterator[bytes]:

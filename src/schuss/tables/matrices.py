@@ -1,20 +1,21 @@
-"""Named arrays in NumPy's .npz and MATLAB's .mat files (v5, and v7.3, which is HDF5). Nothing is unpickled."""
+"""Named arrays in .npz and MATLAB .mat files (v5, and v7.3, which is HDF5). Nothing is unpickled."""
 
-import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import IO, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from schuss.errors import InputError, SchussError, import_extra
+from schuss.tables.inputs import Input
 from schuss.tables.libsvm import MAX_INDEX
+from schuss.tables.names import listed
 
 Part = Literal["train", "test"]
 
+_MATLAB_VERSIONS = {b"\0\1IM": 5, b"\1\0MI": 5, b"\0\2IM": 7.3}  # The last four bytes of the header.
 _MATLAB_NUMBERS = re.compile(rb"double|single|logical|u?int\d+")
 
 
@@ -30,40 +31,52 @@ class _Variables(NamedTuple):
     load: Callable[[str], Any]
 
 
-def read_matrices(path: str | os.PathLike[str], vectors: Sequence[str] = ("y",)) -> dict[Part, Matrices]:
-    """Read `X` or `Xtrain` as "train" and `Xtest` as "test", each with its `vectors`, such as `ytest`.
+def holds_matrices(source: Input) -> bool:
+    head = source.head(128)
+    is_npz = head.startswith(b"PK") and b".npy" in head
+    return source.suffix in (".npz", ".mat") or is_npz or head[124:] in _MATLAB_VERSIONS
+
+
+def matrix_parts(source: Input) -> list[Part]:
+    """Which parts the file has, without loading them."""
+    with _variables_of(source) as variables:
+        return list(_endings(variables))
+
+
+def read_matrices(source: Input, part: Part = "train", vectors: Sequence[str] = ("y",)) -> Matrices:
+    """Read `X` or `Xtrain`, or as the test part `Xtest`, with those of its `vectors` that exist: `y`, `ytest`.
 
     Letter case and underscores in names do not matter, so `x_train` serves as well.
     """
-    try:
-        with _opened(Path(path)) as variables:
-            parts = _parts(variables, vectors)
-    except InputError as error:
-        raise InputError(f"{os.fspath(path)}: {error}") from error
-    except (SchussError, MemoryError):
-        raise
-    except Exception as error:  # SciPy, h5py and zipfile report damage through a dozen classes.
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot read {os.fspath(path)}: {cause}.") from error
-    return parts
-
-
-def _parts(variables: _Variables, vectors: Sequence[str]) -> dict[Part, Matrices]:
-    parts: dict[Part, Matrices] = {}
-    endings: dict[Part, str] = {"train": "train" if _find(variables, "Xtrain") else "", "test": "test"}
-    for part, ending in endings.items():
-        if matrix_name := _find(variables, "X" + ending):
-            X = _matrix(variables.load(matrix_name), matrix_name)
-            parts[part] = Matrices(X, {})
-            for vector in vectors:
-                if name := _find(variables, vector + ending):
-                    parts[part].vectors[vector] = _vector(variables.load(name), name, X.shape)
-    if not parts:
-        found = ", ".join(variables.names[:12]) + (", ..." if len(variables.names) > 12 else "")
-        raise InputError(
-            f"expected the variables X and y, or Xtrain and ytrain, but found: {found or 'none'}."
+    with _variables_of(source) as variables:
+        ending = _endings(variables).get(part)
+        if ending is None or not (name := _find(variables, "X" + ending)):
+            found = listed(variables.names, 12) or "none"
+            raise InputError(f"expected the variables X and y, or Xtrain and ytrain, but found {found}.")
+        X = _matrix(variables.load(name), name)
+        names = {vector: _find(variables, vector + ending) for vector in vectors}
+        return Matrices(
+            X, {key: _vector(variables.load(name), name, X.shape) for key, name in names.items() if name}
         )
-    return parts
+
+
+@contextmanager
+def _variables_of(source: Input) -> Iterator[_Variables]:
+    with source.open() as stream:
+        try:
+            with _opened(stream) as variables:
+                yield variables
+        except InputError as error:
+            raise InputError(f"{source.name}: {error}") from error
+        except (SchussError, MemoryError):
+            raise
+        except Exception as error:  # SciPy, h5py and zipfile report damage through a dozen classes.
+            raise InputError(f"Cannot read {source.name}: {error}.") from error
+
+
+def _endings(variables: _Variables) -> dict[Part, str]:
+    endings: dict[Part, str] = {"train": "train" if _find(variables, "Xtrain") else "", "test": "test"}
+    return {part: ending for part, ending in endings.items() if _find(variables, "X" + ending)}
 
 
 def _find(variables: _Variables, wanted: str) -> str | None:
@@ -117,21 +130,21 @@ def _vector(array: Any, name: str, shape: tuple[int, int]) -> NDArray[Any]:
     return vector.astype(vector.dtype.newbyteorder("="), copy=False)
 
 
-def _opened(path: Path) -> AbstractContextManager[_Variables]:
-    with path.open("rb") as stream:
-        head = stream.read(128)
+def _opened(stream: IO[bytes]) -> AbstractContextManager[_Variables]:
+    head = stream.read(128)
+    stream.seek(0)
     if head.startswith(b"PK"):
-        return _npz_variables(path)
-    if head[126:] not in (b"IM", b"MI"):
+        return _npz_variables(stream)
+    if head[124:] not in _MATLAB_VERSIONS:
         raise InputError(
             "this is neither an .npz file nor a MATLAB file. In MATLAB or Octave, save with -v7."
         )
-    return _hdf5_variables(path) if head[124:] == b"\0\2IM" else _mat5_variables(path)
+    return _hdf5_variables(stream) if _MATLAB_VERSIONS[head[124:]] == 7.3 else _mat5_variables(stream)
 
 
 @contextmanager
-def _npz_variables(path: Path) -> Iterator[_Variables]:
-    with np.load(path, allow_pickle=False) as archive:
+def _npz_variables(stream: IO[bytes]) -> Iterator[_Variables]:
+    with np.load(stream, allow_pickle=False) as archive:
         is_sparse = set(archive.files) >= {"format", "shape", "data"}
 
         def load(name: str) -> Any:
@@ -164,19 +177,19 @@ def _scipy_sparse(archive: Mapping[str, Any]) -> Any:
 
 
 @contextmanager
-def _mat5_variables(path: Path) -> Iterator[_Variables]:
+def _mat5_variables(stream: IO[bytes]) -> Iterator[_Variables]:
     from scipy.io import loadmat, whosmat
 
     yield _Variables(
-        [name for name, _, _ in whosmat(os.fspath(path), appendmat=False)],
-        lambda name: loadmat(os.fspath(path), appendmat=False, variable_names=[name], spmatrix=False)[name],
+        [name for name, _, _ in whosmat(stream)],
+        lambda name: loadmat(stream, variable_names=[name], spmatrix=False)[name],
     )
 
 
 @contextmanager
-def _hdf5_variables(path: Path) -> Iterator[_Variables]:
+def _hdf5_variables(stream: IO[bytes]) -> Iterator[_Variables]:
     h5py = import_extra("h5py", "matlab")
-    with h5py.File(path, "r") as file:
+    with h5py.File(stream, "r") as file:
         # Other kinds of link lead into other files.
         names = [name for name in file if isinstance(file.get(name, getlink=True), h5py.HardLink)]
         yield _Variables(

@@ -1,0 +1,3 @@
+from schuss.cli import main
+
+main()

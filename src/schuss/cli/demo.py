@@ -1,0 +1,57 @@
+"""`demo`: two quick fits, or a worked example."""
+
+from pathlib import Path
+
+from schuss.cli.terminal import progress, say, show
+from schuss.demos import DEMOS, run_demo
+from schuss.errors import InputError
+
+
+def run_demos(name: str | None, data: Path | None, folder: Path | None) -> None:
+    if name not in (None, "all", *DEMOS):
+        raise InputError(f"There is no demo {name!r}. Choose {', '.join(DEMOS)} or all.")
+    if data is not None and name != "logistic":
+        raise InputError("Only the logistic demo takes a file.")
+    if name is None:
+        _quick_fits()
+        if folder is None:
+            say(f"For worked examples with pictures, run: schuss demo {'|'.join(DEMOS)}|all -o FOLDER")
+            return
+    for chosen in [name] if name in DEMOS else DEMOS:
+        with progress(f"Running the {chosen} example"):
+            demo = run_demo(chosen, data)
+            saved = [] if folder is None else demo.save(folder)
+        for line in [demo.title, *(f"  {line}" for line in demo.lines), ""]:
+            show(line)
+        for path in saved:
+            say(f"Wrote {path}.")
+    if folder is None:
+        say("Add -o FOLDER to save the pictures.")
+
+
+def _quick_fits() -> None:
+    with progress("Fitting. The first run also compiles the kernels"):
+        from sklearn.datasets import load_iris, make_regression
+        from sklearn.model_selection import train_test_split
+
+        from schuss.estimators import LinearClassifier, LinearRegressor
+
+        lines = []
+        for title, model, metric, (X, y) in (
+            ("Iris", LinearClassifier(), "accuracy", load_iris(return_X_y=True)),
+            (
+                "Synthetic regression",
+                LinearRegressor(),
+                "R²",
+                make_regression(2000, 20, noise=20, random_state=0),
+            ),
+        ):
+            X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
+            model.fit(X_train, y_train)
+            lines.append(
+                f"{title}, {len(X):,} rows of {X.shape[1]} columns: "
+                f"{'converged' if model.converged_ else 'stopped'} at a gap of {model.gap_:.1e}; "
+                f"{metric} {model.score(X_test, y_test):.3f} on {len(X_test)} held-out rows."
+            )
+    for line in lines:
+        show(line)

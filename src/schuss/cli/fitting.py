@@ -1,0 +1,185 @@
+"""`fit`: read, train, save, score, and say what came of it."""
+
+import math
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from schuss.cli.applying import show_scores
+from schuss.cli.commands import FitOptions
+from schuss.cli.data import Status, find_training_files, load_training_data, name_of, paths_of, score_files
+from schuss.cli.options import Training
+from schuss.cli.outputs import check_outputs
+from schuss.cli.settings import numbers, read_request
+from schuss.cli.terminal import progress, say, show, show_json, show_table
+from schuss.errors import InputError, SchussError
+from schuss.model.file import load_model
+from schuss.model.fitted import Model
+from schuss.report.findings import Findings, counted, describe_model, figure, headlines
+from schuss.report.scores import Scorecard
+from schuss.training.dataset import Dataset
+from schuss.training.files import Files
+from schuss.training.fit import train
+from schuss.training.holdout import hold_out
+from schuss.training.loading import Loaded
+from schuss.training.monitor import Callback, Snapshot
+
+DEFAULT_HOLDOUT = 0.2
+_EFFECTS_SHOWN = 8
+
+
+def run_fit(data: Sequence[str], options: FitOptions, training: Training) -> None:
+    _check(options)
+    request = read_request(training)
+    files, test = find_training_files(data, options.test, training, options.checkpoint)
+    outputs = {"--output": options.output, "--report": options.report, "--checkpoint": options.checkpoint}
+    check_outputs(outputs, paths_of(files, test) + ([options.warm_start] if options.warm_start else []))
+    previous = None if options.warm_start is None else load_model(options.warm_start)
+    with progress(f"Reading {name_of(files)}") as status, ExitStack() as stack:
+        loaded = stack.enter_context(load_training_data(files, training, request, status))
+        settings = request.settings(loaded.target.task, loaded.data.classes)  # type: ignore[arg-type]
+        start, started = _start(options, loaded.data), time.perf_counter()
+        status("Fitting")
+        model, shortfall = loaded.train(settings, *start, previous, watcher("Fitting", status))
+        found = _describe_data(files, loaded) | describe_model(model)
+        found |= {"seconds": time.perf_counter() - started, "warnings": [shortfall] if shortfall else []}
+        if options.output is not None:
+            model.save(options.output)  # First, so that a fault in the test file does not cost the fit.
+        try:
+            _examine(model, found, loaded.data, test, options, status)
+        except (SchussError, OSError) as error:
+            if options.output is not None:
+                error.add_note(f"The model itself is sound, and is saved in {options.output}.")
+            raise
+    _show(found, model, options)
+
+
+def _check(options: FitOptions) -> None:
+    if options.holdout is not None and not 0 <= options.holdout < 1:
+        raise InputError(f"--holdout must be at least 0 and below 1, not {options.holdout:g}.")
+    if options.holdout and options.test:
+        raise InputError("Give either --test or --holdout.")
+
+
+def _start(options: FitOptions, data: Dataset) -> tuple[Any, Any]:
+    coef = numbers(options.coef_init, "coef_init")
+    by_output = coef if coef is None or len(coef) % data.outputs else np.reshape(coef, (data.outputs, -1))
+    return by_output, numbers(options.intercept_init, "intercept_init")
+
+
+def watcher(title: str, status: Status) -> Callback:
+    def watch(now: Snapshot) -> None:
+        gap = f", gap {now.gap:.1e}" if math.isfinite(now.gap) else ""
+        status(f"{title}: step {now.step:,}, objective {now.objective:.6g}{gap}")
+
+    return watch
+
+
+def _describe_data(files: Files, loaded: Loaded) -> Findings:
+    schema = loaded.data.schema
+    notes = [*loaded.messages, *(schema.notes if schema else ())]
+    if loaded.place == "disk":
+        notes.append("The data exceeds the memory budget, so it was fitted from a cache on disk.")
+    return {
+        "files": [source.name for source in files.inputs],
+        "rows": loaded.data.engine.shape.rows,
+        "rows_without_target": loaded.unlabelled,
+        "columns": schema.types if schema else {},
+        "target": loaded.notes["target"],
+        "task_reason": loaded.target.reason if not loaded.target.reason.startswith("--") else "as asked",
+        "place": loaded.place,
+        "notes": notes,
+    }
+
+
+def _examine(
+    model: Model, found: Findings, data: Dataset, test: Files | None, options: FitOptions, status: Status
+) -> None:
+    """Add the scores to what was found, and write the report."""
+    test = None if options.holdout else test
+    if test is None:
+        card = _score_held_out(model, data, options, found["notes"], status)
+    else:
+        card = score_files(model, test, status)
+    found["test"] = card and {"source": test and name_of(test)} | card.summary()
+    if options.report is not None:
+        from schuss.report.page import write_report
+
+        status("Writing the report")
+        write_report(options.report, found, model, card, data)
+
+
+def _score_held_out(
+    model: Model, data: Dataset, options: FitOptions, notes: list[str], status: Status
+) -> Scorecard | None:
+    """Fit again without some rows. It starts afresh, since the full model has seen them."""
+    share = DEFAULT_HOLDOUT if options.holdout is None else options.holdout
+    if not share:
+        return None
+    rest, held = hold_out(data, share, model.settings.seed())
+    try:
+        if not len(held.y) or (held.weight is not None and not held.weight.any()):
+            raise InputError("There are too few rows.")
+        settings = replace(model.settings, standard_errors=False)
+        second = train(rest, settings, *_start(options, data), callback=watcher("Scoring", status)).model
+        if second.classes is not None and not np.array_equal(second.classes, data.classes):  # type: ignore[arg-type]
+            raise InputError("A class has too few rows, or no weight.")
+    except SchussError as error:
+        notes.append(f"There are no held-out scores. {error}")
+        return None
+    card = Scorecard(second)
+    card.add(held.y, second.matrix_scores(held.X, held.offset), held.weight, held.offset)
+    return card
+
+
+def _show(found: Findings, model: Model, options: FitOptions) -> None:
+    for note in found["notes"]:
+        say(f"Note: {note}")
+    for warning in found["warnings"]:
+        say(f"Warning: {warning}")
+    if options.json:
+        show_json(found | ({"coefficients": _coefficients(model)} if options.coefficients else {}))
+    else:
+        _show_summary(found, model, options.coefficients)
+    if options.report is not None:
+        say(f"Wrote the report to {options.report}.")
+    if options.output is not None:
+        say(f"Saved the model, fitted on all {counted(found['rows'], 'row')}, to {options.output}.")
+    elif not options.json:
+        say("The model was not saved. Add -o model.safetensors to keep it.")
+
+
+def _coefficients(model: Model) -> list[Findings]:
+    from schuss.model.summary import summarise
+
+    summary = summarise(model)
+    keys = {"name": "names", "output": "outputs", "coefficient": "coef"}
+    keys |= {name: name for name in ("std_error", "p_value", "lower", "upper")}
+    columns = {key: getattr(summary, name) for key, name in keys.items()}
+    columns = {key: np.asarray(values).tolist() for key, values in columns.items() if values is not None}
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _show_summary(found: Findings, model: Model, every_coefficient: bool) -> None:
+    for title, line in headlines(found).items():
+        show(f"{title + ':':<7}{line}")
+    if found["test"]:
+        show()
+        show_scores(found["test"])
+    if effects := found["effects"][:_EFFECTS_SHOWN]:
+        show()
+        names = [e["feature"] + (f" (class {e['class']})" if "class" in e else "") for e in effects]
+        figures = [(figure(effect["effect"]), figure(effect["coefficient"])) for effect in effects]
+        rows = [(name, *pair) for name, pair in zip(names, figures, strict=True)]
+        show_table(
+            [f"Largest effects on {found['effect_scale']}", "per standard deviation", "per unit"], rows
+        )
+    if every_coefficient:
+        from schuss.model.summary import summarise
+
+        for line in ["", *str(summarise(model)).splitlines()]:
+            show(line)

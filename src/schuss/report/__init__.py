@@ -1,0 +1,1 @@
+"""What a fit found: its scores and largest effects, and the HTML page that shows them."""

@@ -1,0 +1,26 @@
+"""Three worked examples, which `schuss demo` and the scripts under examples/ run."""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from schuss.errors import InputError
+
+if TYPE_CHECKING:
+    from schuss.demos.demo import Demo
+
+DEMOS = {
+    "regression": "A line through 100 points: the closed form, gradient descent, and the learning rate",
+    "logistic": "Logistic regression by stochastic gradient descent: batch sizes, cycling and sampling",
+    "iris": "Setosa against the other irises, by stratified mini-batches",
+}
+
+
+def run_demo(name: str, data: str | os.PathLike[str] | None = None) -> "Demo":
+    """`data` is the path of the logistic example's MATLAB file."""
+    if name not in DEMOS:
+        raise InputError(f"The demos are {', '.join(DEMOS)}, not {name!r}.")
+    if data is not None and name != "logistic":
+        raise InputError(f"Only the logistic demo reads a file; {name} brings its own data.")
+    run = import_module(f"schuss.demos.{name}").run
+    return run() if data is None else run(data)  # type: ignore[no-any-return]

@@ -1,0 +1,74 @@
+"""Optima at a falling series of penalties. Each starts from the last, with its gradient and its Hessian."""
+
+import numpy as np
+
+from schuss.data.block import Floats
+from schuss.solvers.auto import DEFAULT_MAX_ITER, Auto
+from schuss.solvers.descent import Descent
+from schuss.solvers.directions import Directions, Pair
+from schuss.solvers.objective import Objective, Point
+from schuss.solvers.planner import Planner
+from schuss.solvers.preconditioner import PrecisionError
+from schuss.solvers.protocol import Controls
+from schuss.solvers.proximal import directions_for
+from schuss.solvers.stages import growing_samples
+
+
+def solve_path(unit: Objective, alphas: Floats, controls: Controls) -> Floats:
+    """The parameters at each alpha, given the objective at an alpha of 1.
+
+    The gap is estimated but not certified: these models are only scored and drawn.
+    """
+    path = np.empty((len(alphas), unit.outputs, unit.size + 1))
+    reduced = unit.reduced()
+    if unit.loss.rounded or not reduced.size or not reduced.baseline.values.any():
+        for at, alpha in enumerate(alphas):
+            path[at] = Auto().solve(unit.scaled_penalty(alpha), path[at - 1] if at else None, controls).params
+        return path
+    with np.errstate(over="ignore", invalid="ignore"):
+        follower = _Follower(reduced.scaled_penalty(alphas[0]), controls)
+        for at, alpha in enumerate(alphas):
+            path[at] = reduced.expand(follower.move_to(reduced.scaled_penalty(alpha)).copy())
+    return path
+
+
+class _Follower(Descent):
+    def __init__(self, objective: Objective, controls: Controls) -> None:
+        super().__init__(Planner(growing_samples(objective, controls.seed), controls.seed), self._is_spent)
+        self.tol, self.limit = controls.gap_wanted(objective.loss.default_tol), controls.max_iter
+        self.objective, self.point, self.steps = objective, objective.evaluate(objective.start()), 0
+
+    def _is_spent(self, objective: Objective, point: Point, passes: int, excess: float) -> bool:
+        self.steps += 1
+        return self.steps >= (self.limit or DEFAULT_MAX_ITER)
+
+    def move_to(self, objective: Objective) -> Floats:
+        self.change = objective.penalty.l2 - self.objective.penalty.l2
+        point, self.objective, self.steps = _repriced(self.point, self.objective, objective), objective, 0
+        self.point = self.run(objective, point, lambda at: self.tol * objective.span(at.values), False).point
+        return self.point.params
+
+    def _first_directions(self, objective: Objective, point: Point) -> Directions:
+        old = self.directions
+        if old is None:
+            return super()._first_directions(objective, point)
+        try:
+            self.directions = new = directions_for(old.hessian, objective)
+        except PrecisionError:
+            return self._measure(objective, point, old.hessian.plan._replace(dtype="float64"))
+        for pair in old.pairs:
+            change = pair.change + self.change * pair.step
+            if (product := float(np.vdot(pair.step, change))) > 1e-3 * pair.product:
+                new.pairs.append(Pair(pair.step, change, product))
+        return new
+
+
+def _repriced(point: Point, old: Objective, new: Objective) -> Point:
+    """The same point under another penalty, without a pass over the rows."""
+    pull, l1_values = point.params * (new.penalty.l2 - old.penalty.l2), new.penalty.l1_value(point.params)
+    values = (
+        point.values + 0.5 * np.vecdot(pull, point.params) + l1_values - old.penalty.l1_value(point.params)
+    )
+    return Point(
+        point.params, float(values.sum()), point.gradient + pull, float(l1_values.sum()), 0.0, values
+    )

@@ -7,18 +7,36 @@ if TYPE_CHECKING:
     from schuss import plot
     from schuss.errors import DivergenceError, InputError, ModelFileError, SchussError
     from schuss.estimators import LinearClassifier, LinearRegressor, load
+    from schuss.plot.comparison import compare
     from schuss.solvers.steered import GD, SAGA, SGD
+    from schuss.training.files import Files
+    from schuss.training.spectrum import curvature
 
 __version__ = "0.1.0"
 __all__ = [
-    "GD", "SAGA", "SGD", "DivergenceError", "InputError", "LinearClassifier", "LinearRegressor", "ModelFileError",
-    "SchussError", "load", "plot",
+    "GD",
+    "SAGA",
+    "SGD",
+    "DivergenceError",
+    "Files",
+    "InputError",
+    "LinearClassifier",
+    "LinearRegressor",
+    "ModelFileError",
+    "SchussError",
+    "compare",
+    "curvature",
+    "load",
+    "plot",
 ]  # fmt: skip
 
 # Names are imported on first use, so that the command line starts without Numba or scikit-learn.
 _HOMES = {
     "schuss.errors": ("DivergenceError", "InputError", "ModelFileError", "SchussError"),
     "schuss.estimators": ("LinearClassifier", "LinearRegressor", "load"),
+    "schuss.plot.comparison": ("compare",),
+    "schuss.training.files": ("Files",),
+    "schuss.training.spectrum": ("curvature",),
     "schuss.solvers.steered": ("GD", "SAGA", "SGD"),
 }
 

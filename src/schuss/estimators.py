@@ -3,6 +3,7 @@
 import os
 import warnings
 from dataclasses import fields
+from operator import is_
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,9 +18,9 @@ from schuss.formulas.losses import LOSSES, Task
 from schuss.model.fitted import Model
 from schuss.model.history import History
 from schuss.model.settings import Settings
+from schuss.model.summary import Summary, summarise
 from schuss.solvers.registry import find_solver, with_options
-from schuss.training.dataset import in_memory
-from schuss.training.fit import train
+from schuss.training import dispatch
 from schuss.training.monitor import Callback
 
 
@@ -32,7 +33,12 @@ class _LinearModel(BaseEstimator):  # type: ignore[misc]
         vars(self).update((name, value) for name, value in parameters.items() if name != "self")
 
     def _settings(self) -> Settings:
+        """Checking them anew would take longer than a one-row `partial_fit`, so unchanged ones are reused."""
         given = vars(self)
+        if "model_" in given:
+            last = vars(self.model_.settings)
+            if all(map(is_, map(given.get, last, last.values()), last.values())):
+                return self.model_.settings
         return Settings(self._task, **{f.name: given[f.name] for f in fields(Settings) if f.name in given})
 
     def set_params(self, **params: Any) -> Self:
@@ -50,7 +56,7 @@ class _LinearModel(BaseEstimator):  # type: ignore[misc]
     def fit(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         sample_weight: Any = None,
         offset: Any = None,
         coef_init: Any = None,
@@ -66,9 +72,10 @@ class _LinearModel(BaseEstimator):  # type: ignore[misc]
         if self._task == "classification" and len(getattr(y, "shape", ())) == 2 and y.shape[1] == 1:
             message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
             warnings.warn(message, DataConversionWarning, stacklevel=2)
-        data = in_memory(X, y, settings, sample_weight, offset)
         previous = vars(self).get("model_") if self.warm_start else None
-        self.model_, shortfall = train(data, settings, coef_init, intercept_init, previous, callback)
+        self.model_, shortfall = dispatch.fit_any(
+            X, y, settings, sample_weight, offset, coef_init, intercept_init, previous, callback
+        )
         if shortfall:
             warnings.warn(shortfall, ConvergenceWarning, stacklevel=2)
         return self
@@ -81,7 +88,11 @@ class _LinearModel(BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any, offset: Any = None) -> Array:
         """The likeliest class, or the target's mean. For a Dask collection the result is lazy."""
-        return self._model.predictions(self._model.scores(X, offset))
+        return dispatch.predict_any(self._model, X, offset, Model.predictions)
+
+    def summary(self, confidence: float = 0.95) -> Summary:
+        """The named coefficients. Unpenalised least squares, logistic and Poisson fits also get standard errors."""
+        return summarise(self._model, confidence)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a safetensors file that `schuss.load` opens. It appears whole or not at all."""
@@ -107,6 +118,26 @@ class _LinearModel(BaseEstimator):  # type: ignore[misc]
     def alpha_(self) -> float:
         """The penalty's strength that was used."""
         return self._model.alpha
+
+    def _found(self, name: str) -> Floats:
+        if self._model.search is None:
+            raise AttributeError("This attribute is set only by a fit with alpha='cv'.")
+        return self._model.search[name]  # type: ignore[no-any-return]
+
+    @property
+    def alphas_(self) -> Floats:
+        """The strengths that alpha="cv" tried, falling."""
+        return self._found("alphas")
+
+    @property
+    def cv_scores_(self) -> Floats:
+        """The mean loss on held-out rows, of shape (folds, alphas). Lower is better."""
+        return self._found("scores")
+
+    @property
+    def coef_path_(self) -> Floats:
+        """`coef_` at each of `alphas_`."""
+        return self._found("params")[:, 0, :-1] if self._model.flat else self._found("params")[:, :, :-1]
 
     @property
     def converged_(self) -> bool:
@@ -200,6 +231,15 @@ class LinearRegressor(RegressorMixin, _LinearModel):  # type: ignore[misc]
     ) -> None:
         self._store(locals())
 
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """Learn from these rows once, going on from the model so far. Columns need no scaling."""
+        from schuss.training import online
+
+        self.model_ = online.learn(
+            vars(self).get("model_"), self._settings(), X, y, None, sample_weight, offset
+        )
+        return self
+
     @property
     def epsilon_(self) -> Any:
         """The Huber threshold that was estimated, per target."""
@@ -207,10 +247,12 @@ class LinearRegressor(RegressorMixin, _LinearModel):  # type: ignore[misc]
             raise AttributeError("epsilon_ is set only for loss='huber' with epsilon=None.")
         return self._model.thresholds[0] if self._model.flat else self._model.thresholds
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
         """R², averaged over the targets."""
         from sklearn.metrics import r2_score
 
+        if dispatch.is_large(X):
+            return dispatch.score_large(self._model, X, y, sample_weight, offset)
         predicted = _in_numpy(self.predict(X, offset))
         y, weight = (
             self._model.targets(y, len(predicted)),
@@ -273,25 +315,37 @@ class LinearClassifier(ClassifierMixin, _LinearModel):  # type: ignore[misc]
     ) -> None:
         self._store(locals())
 
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, offset: Any = None
+    ) -> Self:
+        """Learn from these rows once, going on from the model so far. The first call needs all `classes`."""
+        from schuss.training import online
+
+        self.model_ = online.learn(
+            vars(self).get("model_"), self._settings(), X, y, classes, sample_weight, offset
+        )
+        return self
+
     @property
     def classes_(self) -> Any:
         return self._model.classes
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         """The linear scores: one per row for two classes, else one per row and class."""
-        z = self._model.scores(X, offset)
-        return z[:, 0] if z.shape[1] == 1 else z
+        return dispatch.predict_any(self._model, X, offset, Model.decisions)
 
     @available_if(_gives_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
-        return self._model.probabilities(self._model.scores(X, offset))
+        return dispatch.predict_any(self._model, X, offset, Model.probabilities)
 
     @available_if(_gives_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
-        return self._model.log_probabilities(self._model.scores(X, offset))
+        return dispatch.predict_any(self._model, X, offset, Model.log_probabilities)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
         """Accuracy. A label that the model never saw counts as a miss."""
+        if dispatch.is_large(X):
+            return dispatch.score_large(self._model, X, y, sample_weight, offset)
         predicted = on_host(self._model.class_numbers(self._model.scores(X, offset)))
         actual = labels.numbers_in(self.classes_, labels.as_labels(_in_numpy(y)), unknown=-1)[:, 0]
         checks.check_length("y", len(actual), len(predicted))

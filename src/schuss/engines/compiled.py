@@ -58,7 +58,7 @@ def _tile_rows(X: Matrix, n: int) -> int:
 
 
 def _aligned_zeros(rows: int, columns: int) -> Floats:
-    """A vector that straddles two cache lines takes twice as long to load. That matters for several outputs."""
+    """A vector that straddles two cache lines takes twice as long to load. One row is not worth the trouble."""
     if rows == 1:
         return np.zeros((rows, columns))
     room = np.zeros(rows * columns + WIDTH)
@@ -141,7 +141,7 @@ def curvatures(block: Block, loss: Loss, params: Floats) -> Floats:
 def moments(block: Block) -> Moments:
     X, d, size = block.X, block.X.shape[1], _tile_rows(block.X, len(block))
     sparse = isinstance(X, Csr)
-    table = np.zeros((d, 4) if sparse else (4, d + -d % WIDTH))
+    table = _aligned_zeros(d, 4) if sparse else np.zeros((4, d + -d % WIDTH))
     reference, first, second, present = table.T if sparse else table[:, :d]
     held = _NO_INDEX
     if len(block):

@@ -2,11 +2,12 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import Any
 
 from schuss.data.block import Block, join
+from schuss.data.checks import is_on_device
 from schuss.engines.protocol import Total, pass_cost
 from schuss.threads import in_threads
 
@@ -21,6 +22,10 @@ class LocalEngine:
 
     def _parts(self, cost: float, at_least: int = 1) -> list[Block]:
         rows = len(self.block)
+        if cost < 2 * _WORTH_A_THREAD and at_least <= 1:
+            return [self.block]
+        if is_on_device(self.block.X):  # The device runs its own threads.
+            return [self.block]
         # Each part also pays for a result with an entry per column.
         threads = max(1, min(self.threads, int(cost / (_WORTH_A_THREAD + 4 * self.shape.columns))))
         count = max(at_least, math.ceil(cost / _LONGEST_CALL), 1)
@@ -31,7 +36,12 @@ class LocalEngine:
 
     def sum(self, function: Callable[..., Total], *args: Any, passes: float = 1.0) -> Total:
         parts = self._parts(passes * pass_cost(self.shape))
+        if len(parts) == 1:
+            return function(self.block, *args)
         return reduce(operator.add, in_threads(lambda part: function(part, *args), parts, self.threads))
+
+    def visit(self, seed: int | None) -> Iterator[Block]:
+        yield self.block
 
     def map(self, function: Callable[..., Block], *args: Any) -> "LocalEngine":
         parts = self._parts(pass_cost(self.shape), math.ceil(len(self.block) / _MAPPED_ROWS))

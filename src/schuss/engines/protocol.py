@@ -1,6 +1,6 @@
 """What a solver may ask of the data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol, TypeVar
 
 from schuss.data.block import Block, Shape
@@ -22,6 +22,9 @@ class Engine(Protocol):
 
     def map(self, function: Callable[..., Block], *args: Any) -> "Engine":
         """The engine whose blocks are `function(block, *args)`: other weights or fewer rows of the same `X`."""
+
+    def visit(self, seed: int | None) -> Iterator[Block]:
+        """Every row once, as blocks in this process: in stored order, or with a seed in a well-mixed order."""
 
 
 def pass_cost(shape: Shape) -> float:

@@ -22,9 +22,14 @@ class Importance:
     precision: Floats | None = None
 
 
+def generator(*seeds: int) -> np.random.Generator:
+    """A stream that differs from `default_rng(seed)`, with which the user may have made the data."""
+    return np.random.default_rng((0x5C4055, *seeds))
+
+
 def sample(block: Block, share: float, seed: int, importance: Importance) -> Block:
     """About `share` of the rows, spread over the whole block, since rows are often sorted."""
-    rng, n = np.random.default_rng((seed, block.key)), len(block)
+    rng, n = generator(seed, block.key), len(block)
     score = block.weight if importance.bend is None else importance.bend(block).weight
     if importance.class_factors is not None:
         score = block.weights() * by_class(block, importance.class_factors)

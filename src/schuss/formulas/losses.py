@@ -177,6 +177,7 @@ class Loss:
     quadratic: bool = False
     kinked: bool = False
     rounded: bool = False  # `width` has an effect.
+    piecewise: bool = False  # The curvature jumps.
     convex: bool = True
     normalised: bool = False  # The formula takes log probabilities over the class axis.
     targets: Domain | None = None
@@ -196,7 +197,13 @@ class Loss:
 _ENTRIES = [
     Loss("squared_error", "regression", squared_error, 1.0, fits_mean=True, quadratic=True),
     Loss(
-        "huber", "regression", huber, 1.0, rounded=True, parameter=Parameter("epsilon", math.nan, _POSITIVE)
+        "huber",
+        "regression",
+        huber,
+        1.0,
+        rounded=True,
+        piecewise=True,
+        parameter=Parameter("epsilon", math.nan, _POSITIVE),
     ),
     Loss(
         "quantile",
@@ -204,6 +211,7 @@ _ENTRIES = [
         quantile,
         math.inf,
         kinked=True,
+        piecewise=True,
         rounded=True,
         parameter=Parameter("quantile", 0.5, Domain(_proper_fraction, "between 0 and 1")),
     ),
@@ -213,6 +221,7 @@ _ENTRIES = [
         epsilon_insensitive,
         math.inf,
         kinked=True,
+        piecewise=True,
         rounded=True,
         parameter=Parameter("epsilon", 0.1, _NOT_NEGATIVE),
     ),
@@ -230,9 +239,18 @@ _ENTRIES = [
     ),
     Loss("log_loss", "classification", log_loss, 0.25, LOGIT, fits_mean=True, probabilistic=True),
     Loss("brier", "classification", brier, 0.0771, LOGIT, fits_mean=True, probabilistic=True, convex=False),
-    Loss("hinge", "classification", hinge, math.inf, MARGIN, kinked=True, rounded=True),
-    Loss("squared_hinge", "classification", squared_hinge, 2.0, MARGIN, fits_mean=True),
-    Loss("modified_huber", "classification", modified_huber, 2.0, MARGIN, fits_mean=True, probabilistic=True),
+    Loss("hinge", "classification", hinge, math.inf, MARGIN, kinked=True, piecewise=True, rounded=True),
+    Loss("squared_hinge", "classification", squared_hinge, 2.0, MARGIN, piecewise=True, fits_mean=True),
+    Loss(
+        "modified_huber",
+        "classification",
+        modified_huber,
+        2.0,
+        MARGIN,
+        piecewise=True,
+        fits_mean=True,
+        probabilistic=True,
+    ),
 ]
 LOSSES = {loss.name: loss for loss in _ENTRIES}
 SOFTMAX = replace(

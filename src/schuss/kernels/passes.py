@@ -92,7 +92,7 @@ def loss_pass(layout: Layout, formula: Formula, normalised: bool, rounded: bool)
     If `bends` is not empty, add each row's weighted working curvature to it instead of taking the gradient.
     `y` is flat, with `columns` entries per row.
     """
-    product, accumulate = layout.products
+    (product, accumulate), fetch = layout.products, layout.rows.fetch
     formula, damped = callable_in_kernels(formula), callable_in_kernels(working_curvature)
 
     def loss_pass(
@@ -140,7 +140,10 @@ def loss_pass(layout: Layout, formula: Formula, normalised: bool, rounded: bool)
                 for i in range(count if len(bends) else 0):
                     bend = spare[i] if normalised else damped(target[i], z[c, i] / u[i], spare[i], rounded)
                     next_bends[i] += u[i] * bend if u[i] > 0 else 0.0
-            if not len(bends):
+            if len(bends):
+                for i in range(size if len(index) else 0):
+                    fetch(X, ids[size + i])
+            else:
                 accumulate(X, ids, size, z, gradient)
 
     return kernel(loss_pass, layout, formula.__name__, normalised, rounded)
@@ -159,7 +162,7 @@ def score_pass(layout: Layout) -> Kernel:
         for start in range(0, n, size):
             count, next_out = min(size, n - start), out[start * outputs :]
             _next_rows(index, first, n, start, ids)
-            for i in range(size // 2, size):  # The half that an accumulation would fetch.
+            for i in range(0 if len(index) else size // 2, size):  # What an accumulation would fetch.
                 fetch(X, ids[size + i])
             product(X, ids, size, coef, z)
             if outputs == 1:

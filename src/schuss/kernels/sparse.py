@@ -11,7 +11,8 @@ from schuss.kernels.compiler import helper
 from schuss.kernels.lanes import WIDTH, gather, load, prefetch, scatter, splat, store
 
 Array = Any
-_ONE, _TWO = np.uint64(1), np.uint64(2)  # Unsigned positions spare Numba's test for a negative index.
+# Unsigned positions spare Numba's test for a negative index.
+_ONE, _TWO, _THREE, _FOUR = (np.uint64(n) for n in (1, 2, 3, 4))
 
 
 @helper
@@ -33,27 +34,40 @@ def fetch(X: Array, row: int) -> None:
 def product(X: Array, ids: Array, count: int, coef: Array, z: Array) -> None:
     data, indices, _ = X
     for i in range(count):
-        fetch(X, ids[i + 4])
         p, stop = extent(X, ids[i])
         even = odd = 0.0
-        while p + _ONE < stop:
+        while p + _THREE < stop:
+            even += data[p] * coef[0, indices[p]] + data[p + _ONE] * coef[0, indices[p + _ONE]]
+            odd += (
+                data[p + _TWO] * coef[0, indices[p + _TWO]] + data[p + _THREE] * coef[0, indices[p + _THREE]]
+            )
+            p += _FOUR
+        while p < stop:
             even += data[p] * coef[0, indices[p]]
-            odd += data[p + _ONE] * coef[0, indices[p + _ONE]]
-            p += _TWO
-        if p < stop:
-            even += data[p] * coef[0, indices[p]]
+            p += _ONE
         z[0, i] = even + odd
 
 
 @helper
 def accumulate(X: Array, ids: Array, count: int, r: Array, gradient: Array) -> None:
-    data, indices, _ = X
+    """These rows are in cache by now, so this is the time to fetch the next."""
+    data, indices, indptr = X
     for i in range(count):
         slope = r[0, i]
-        if slope != 0:
-            start, stop = extent(X, ids[i])
-            for p in range(start, stop):
-                gradient[0, indices[p]] += slope * data[p]
+        if slope == 0:
+            fetch(X, ids[count + i])
+            continue
+        p, stop = extent(X, ids[i])
+        ahead = np.int64(indptr[ids[count + i]]) - np.int64(p)
+        while p + _THREE < stop:
+            prefetch(data, np.int64(p) + ahead)
+            prefetch(indices, np.int64(p) + ahead)
+            for q in range(4):
+                gradient[0, indices[p + np.uint64(q)]] += slope * data[p + np.uint64(q)]
+            p += _FOUR
+        while p < stop:
+            gradient[0, indices[p]] += slope * data[p]
+            p += _ONE
 
 
 @helper
@@ -89,13 +103,14 @@ def add_moments(X: Array, ids: Array, count: int, u: Array, table: Array) -> Non
     for i in range(count):
         fetch(X, ids[i + 4])
         start, stop = extent(X, ids[i])
+        weight = u[i]
         for p in range(start, stop):
-            j = indices[p]
-            weight = u[i] if data[p] != 0 else 0.0
-            deviation = data[p] - table[j, 0]
-            table[j, 1] += weight * deviation
-            table[j, 2] += weight * deviation * deviation
-            table[j, 3] += weight
+            j, x = indices[p], data[p]
+            if x != 0:
+                deviation = x - table[j, 0]
+                table[j, 1] += weight * deviation
+                table[j, 2] += weight * deviation * deviation
+                table[j, 3] += weight
 
 
 @helper

@@ -122,6 +122,9 @@ class Model:
             checks.offsets(on_host(offset) if checks.is_on_device(offset) else offset, *z.shape), z
         )
 
+    def decisions(self, z: Array) -> Array:
+        return z[:, 0] if z.shape[1] == 1 else z
+
     def class_numbers(self, z: Array) -> Array:
         xp = namespace(z)
         return xp.astype(z[:, 0] > 0, xp.int64) if z.shape[1] == 1 else xp.argmax(z, axis=1)

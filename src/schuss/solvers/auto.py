@@ -81,6 +81,7 @@ class _Fit:
             objective.gap(values, outcome.excess),
             1.0 if objective.total(values) <= objective.total(objective.baseline.values) else math.inf,
         )
+        del self.descent  # It refers back to this object, which would keep the rows alive until a collection.
         self._report(outcome.point.params, values, gap)
         return self._result(outcome.point.params, gap, outcome.ending)
 

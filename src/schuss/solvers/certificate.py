@@ -1,8 +1,9 @@
 """How far a point can still lie above the optimum.
 
 Two bounds always hold: the objective is never negative, and the L2 penalty alone makes it strongly convex.
-The third is the decrease that the next step predicts. That is only as good as the estimated Hessian, so it
-is inflated by the estimate's known errors, and not trusted while curvature is draining away.
+Beyond those there is the decrease that the next step predicts. That misleads where curvature drains away
+just ahead, as it does behind an outlying row or near a kink. So it counts only if no score moves far, or
+the duality bound confirms it, or, where that would cost too much, no column's curvature falls much.
 """
 
 import math
@@ -11,50 +12,74 @@ from typing import NamedTuple
 import numpy as np
 
 from schuss.data.block import Floats
+from schuss.engines.dual_rows import largest_change
 from schuss.formulas.penalties import soft_threshold
 from schuss.solvers.directions import Directions, Proposal
+from schuss.solvers.duality import dual_bound
 from schuss.solvers.hessian import Hessian
 from schuss.solvers.objective import Objective, Point
-from schuss.solvers.planner import is_complete
+from schuss.solvers.planner import Planner, is_complete
 
-_MEASURED, _SAMPLED, _STRUCTURED = 2.0, 4.0, 10.0  # Safety factors, by the kind of Hessian.
+_MEASURED, _SAMPLED, _STRUCTURED = 2.0, 3.0, 10.0  # Safety factors, by the kind of Hessian.
+_PIECEWISE = 10.0  # A further one for a loss whose curvature jumps.
+_KRONECKER = 100.0  # And for classes whose curvature may differ in shape, not only in size.
 _UNMEASURED_CONDITION = 1e3  # Assumed among columns that have only a diagonal entry.
+_SMALL_CHANGE = 0.7  # Of a score. A smooth loss's curvature then changes by a factor of 2 at most.
+_NEARLY_CERTAIN = 20.0  # From here another step or two cost less than any other check.
 _STEADY = 2.5  # The most that a column's curvature may have fallen.
 _UNSTEADY = 1e6
+_QUICK_STEPS = 20
 
 
 class Verdict(NamedTuple):
     excess: float
     stale: bool = False  # A new Hessian would give a lower one.
+    costly: bool = False  # Asking again is not worth it until the decrease has fallen well below this one.
 
 
 def judge(
-    objective: Objective, point: Point, directions: Directions, proposal: Proposal, wanted: float | None
+    objective: Objective,
+    point: Point,
+    directions: Directions,
+    proposal: Proposal,
+    planner: Planner,
+    wanted: float,
 ) -> Verdict:
-    """Bound the excess. Work stops as soon as it is clear whether the bound is within `wanted`, if given."""
-    hessian = directions.hessian
+    """Bound the excess. Work stops once it is clear whether the bound is within `wanted`, which may be infinite."""
+    hessian, loss = directions.hessian, objective.loss
     gradient = _steepest_gradient(objective, point, hessian)
-    certain = min(max(point.value, 0.0), _penalty_bound(objective, gradient, hessian, proposal))
-    if wanted is None:
-        wanted = math.inf
-    elif certain <= wanted:
+    certain = min(max(point.value, 0.0), _penalty_bound(objective, gradient, proposal))
+    if certain <= wanted < math.inf:
         return Verdict(certain)
-    if is_complete(hessian.plan, objective) or (objective.has_l1 and len(hessian.classes) == 1):
-        estimate = proposal.decrease * (
-            _MEASURED if hessian.plan.rows >= objective.engine.shape.rows else _SAMPLED
-        )
-    else:
-        estimate = proposal.decrease * _STRUCTURED
+    complete = is_complete(hessian.plan, objective)
+    all_rows = hessian.plan.rows >= objective.engine.shape.rows
+    estimate = proposal.decrease * (_STRUCTURED if not complete else _MEASURED if all_rows else _SAMPLED)
     if estimate <= wanted:
         estimate = estimate * _optimism(objective, directions) + _unmeasured_excess(
             objective, gradient, hessian
         )
-    if estimate > wanted or objective.loss.quadratic:
+    if estimate > wanted or (loss.quadratic and complete) or not loss.convex:
         return Verdict(min(certain, estimate))
-    lost = _curvature_lost(objective, hessian, point.params + 2 * proposal.step)
+    ahead = point.params + 2 * proposal.step
+    if complete and not loss.piecewise and _changes_little(objective, hessian, ahead):
+        return Verdict(min(certain, estimate))
+    if certain <= _NEARLY_CERTAIN * wanted < math.inf and not loss.piecewise:
+        return Verdict(certain)
+    stale = hessian.params is not point.params and not loss.quadratic
+    if (plan := planner.full_plan(objective)) is not None:
+        bound = dual_bound(objective, point, proposal, plan, hessian.centre, min(wanted, certain))
+        return Verdict(min(certain, bound), stale and complete, costly=True)
+    # A slow descent shows that the estimate misses flat directions, and the flattest show up last.
+    estimate *= (_PIECEWISE if loss.piecewise else 1) * (
+        1 if complete else max(1, planner.steps / _QUICK_STEPS) ** 3
+    )
+    estimate *= _KRONECKER if len(hessian.classes) > 1 else 1
+    if estimate > wanted or loss.quadratic:
+        return Verdict(min(certain, estimate))
+    lost = _curvature_lost(objective, hessian, ahead)
     if lost <= _STEADY:
         return Verdict(min(certain, estimate * max(1.0, lost / _MEASURED)))
-    return Verdict(min(certain, estimate * _UNSTEADY), stale=hessian.params is not point.params)
+    return Verdict(min(certain, estimate * _UNSTEADY), stale and certain > 1e3 * wanted, costly=True)
 
 
 def _steepest_gradient(objective: Objective, point: Point, hessian: Hessian) -> Floats:
@@ -68,7 +93,7 @@ def _steepest_gradient(objective: Objective, point: Point, hessian: Hessian) -> 
     return np.where(point.params == 0, soft_threshold(gradient, l1), gradient + l1 * np.sign(point.params))
 
 
-def _penalty_bound(objective: Objective, gradient: Floats, hessian: Hessian, proposal: Proposal) -> float:
+def _penalty_bound(objective: Objective, gradient: Floats, proposal: Proposal) -> float:
     """‖g‖² / (2·l2), plus the part of the unpenalised intercept, which the Hessian's estimate covers."""
     l2 = objective.penalty.l2[:-1]
     if not l2.all():
@@ -81,8 +106,9 @@ def _unmeasured_excess(objective: Objective, gradient: Floats, hessian: Hessian)
     """Columns outside the head may nearly cancel each other, leaving little but the penalty."""
     if len(hessian.head) >= objective.size:
         return 0.0
-    weakest = hessian.diagonal / (_UNMEASURED_CONDITION * len(hessian.classes))
-    curvature = np.maximum(objective.penalty.l2, weakest)
+    curvature = np.maximum(
+        objective.penalty.l2, hessian.diagonal / (_UNMEASURED_CONDITION * len(hessian.classes))
+    )
     curvature[hessian.head] = curvature[-1] = np.inf
     return 0.5 * float(np.vdot(gradient, gradient / np.where(curvature > 0, curvature, np.inf)))
 
@@ -90,22 +116,24 @@ def _unmeasured_excess(objective: Objective, gradient: Floats, hessian: Hessian)
 def _optimism(objective: Objective, directions: Directions) -> float:
     """The most by which the Hessian's estimate overstated the curvature along a recent step."""
     hessian, worst = directions.hessian, 1.0
-    for pair in list(directions.pairs)[-4:]:
+    for pair in list(directions.pairs)[-2 if is_complete(hessian.plan, objective) else -4 :]:
         step = hessian.centred_step(pair.step)
-        expected = (step * (hessian.times(step) + step * hessian.spread(objective.penalty.l2))).sum(axis=1)
-        worst = max(
-            worst,
-            (objective.total(expected) if objective.emphasis is not None else expected.sum()) / pair.product,
-        )
+        expected = np.vecdot(step, hessian.times(step) + step * hessian.spread(objective.penalty.l2))
+        worst = max(worst, objective.total(expected) / pair.product)
     return worst
 
 
-def _curvature_lost(objective: Objective, hessian: Hessian, ahead: Floats) -> float:
-    """The largest factor by which a column's curvature falls between the Hessian's point and `ahead`.
+def _changes_little(objective: Objective, hessian: Hessian, ahead: Floats) -> bool:
+    """Whether every row behind the Hessian's estimate keeps about the same score up to `ahead`."""
+    change = ahead - hessian.params
+    typical = (change[:, :-1] ** 2 @ objective.moments.variance).max()
+    if typical > 25 * _SMALL_CHANGE**2:  # Not worth a look.
+        return False
+    largest = max(hessian.rows.sum(largest_change, objective.widened(change)), default=0.0)
+    return largest * (1 + objective.loss.normalised) <= _SMALL_CHANGE
 
-    An outlying row can hold nearly all of a column's curvature, and lose it a little further on. Newton's
-    step is then tiny although the optimum is far off.
-    """
-    before, after = hessian.column_curvature, hessian.column_curvature_at(ahead)
-    l2 = objective.penalty.l2
+
+def _curvature_lost(objective: Objective, hessian: Hessian, ahead: Floats) -> float:
+    """The largest factor by which a column's curvature falls between the Hessian's point and `ahead`."""
+    before, after, l2 = hessian.column_curvature, hessian.column_curvature_at(ahead), objective.penalty.l2
     return float(np.max((before + l2) / np.maximum(after + l2, 1e-300)))

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from schuss.solvers import certificate, line_search
-from schuss.solvers.directions import Directions, Proposal, SmoothDirections, remember
+from schuss.solvers.directions import Directions, Proposal, remember
 from schuss.solvers.hessian import Plan
 from schuss.solvers.objective import Objective, Point
 from schuss.solvers.planner import Planner, is_complete
 from schuss.solvers.preconditioner import PrecisionError
+from schuss.solvers.proximal import directions_for
 
 Ending = Literal["reached", "stalled", "stopped"]
 
@@ -31,13 +32,8 @@ class Descent:
     def _measure(self, objective: Objective, point: Point, plan: Plan) -> Directions:
         self.directions = None  # Frees the old estimate first.
         hessian = self.planner.measure(objective, point, plan)
-        if objective.has_l1:
-            from schuss.solvers.proximal import ProximalDirections
-
-            self.directions = ProximalDirections(hessian, objective)
-            return self.directions
         try:
-            self.directions = SmoothDirections(hessian, objective)
+            self.directions = directions_for(hessian, objective)
         except PrecisionError:
             self.planner.single_precision = False
             return self._measure(objective, point, plan._replace(dtype="float64"))
@@ -56,17 +52,23 @@ class Descent:
         """Descend until the excess is within `wanted(point)`: by a bound if `certify`, else by a guess."""
         directions = self._first_directions(objective, point)
         decreases: list[float] = []  # Since the last estimate of the Hessian.
-        passes_since, failures = 0, 0
+        passes_since, failures, retry_below = 0, 0, math.inf
         while True:
             allowed = wanted(point)
             proposal = directions.propose(objective, point, careful=certify and _is_near(decreases, allowed))
             excess, stale = proposal.decrease, False
-            if certify and excess <= allowed:
-                excess, stale = certificate.judge(objective, point, directions, proposal, allowed)
+            if certify and excess <= allowed and not _creates_zeros(objective, point, proposal, failures):
+                if excess <= retry_below or failures:
+                    excess, stale, costly = certificate.judge(
+                        objective, point, directions, proposal, self.planner, allowed
+                    )
+                    retry_below = 0.1 * proposal.decrease if costly else math.inf
+                else:
+                    excess, retry_below = 2 * allowed, 2 * retry_below
             if excess <= allowed and not _creates_zeros(objective, point, proposal, failures):
                 return Outcome(point, max(excess, 0.0), "reached")
             decreases.append(proposal.decrease)
-            plan = self.planner.plan(objective, point) if stale else None
+            plan = self.planner.plan(objective, point) if stale and excess > allowed else None
             if plan is None and len(decreases) > 1:
                 plan = self.planner.next_plan(
                     objective, point, passes_since, _steps_to_go(decreases, allowed)
@@ -91,6 +93,7 @@ class Descent:
                 continue
             remember(directions.pairs, point, reached)
             point = reached
+            self.planner.steps += objective.engine is self.planner.stages.objectives[-1].engine
             if self.watch(objective, point, passes, excess):
                 return self._fall_short(objective, point, directions, "stopped")
 
@@ -98,7 +101,11 @@ class Descent:
         self, objective: Objective, point: Point, directions: Directions, ending: Ending
     ) -> Outcome:
         proposal = directions.propose(objective, point, careful=True)
-        return Outcome(point, certificate.judge(objective, point, directions, proposal, None).excess, ending)
+        return Outcome(
+            point,
+            certificate.judge(objective, point, directions, proposal, self.planner, math.inf).excess,
+            ending,
+        )
 
 
 def _steps_to_go(decreases: list[float], allowed: float) -> float:

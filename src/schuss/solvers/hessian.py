@@ -45,6 +45,7 @@ class Hessian:
     scale: Floats
     gram: Floats
     classes: Floats
+    rows: Engine  # The sample that it was measured on.
     width: float  # Of the loss's kinks at the time.
     # These two tell how stale the estimate is: the diagonal summed over the classes, and the same elsewhere.
     column_curvature: Floats
@@ -143,7 +144,7 @@ def measure(
         return products / objective.moments.weight
 
     hessian = Hessian(
-        plan, params, centre, diagonal, head, scale, gram, classes, objective.loss.width, diagonal,
+        plan, params, centre, diagonal, head, scale, gram, classes, sample, objective.loss.width, diagonal,
         lambda params: curvature_at(params)[1], remeasure,
     )  # fmt: skip
     return _with_class_pairs(hessian, objective, sample, columns, weight) if plan.by_class else hessian

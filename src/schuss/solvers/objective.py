@@ -102,7 +102,8 @@ class Objective:
         before = self._constant_model.values
         if self.total(values) >= self.total(before):
             before = self.baseline.values
-        floor = 1e-9 * abs(self.total(before)) + 1e-300  # Below this, a gap of 1e-6 is rounding noise.
+        # Below this, the usual tolerance of the gap is rounding noise.
+        floor = (1e-6 if self.loss.kinked else 1e-9) * abs(self.total(before)) + 1e-300
         if self.emphasis is None:
             return max(self.total(before - values), floor)
         gains = (before - values) * self.emphasis
@@ -118,6 +119,11 @@ class Objective:
     def rounded(self, width: float) -> "Objective":
         """The same objective with its kinks rounded off over `width`."""
         return self._keeping_baseline(replace(self, loss=replace(self.loss, width=width)))
+
+    def scaled_penalty(self, factor: float) -> "Objective":
+        return self._keeping_baseline(
+            replace(self, penalty=Penalty(factor * self.penalty.l1, factor * self.penalty.l2))
+        )
 
     def _keeping_baseline(self, other: "Objective") -> "Objective":
         vars(other).update(baseline=self.baseline, _constant_model=self._constant_model)

@@ -20,6 +20,7 @@ _LARGEST_CLASS_HEAD = 2560
 _ROWS_PER_COLUMN = 6  # Fewer, and a sample's inverse is mostly noise.
 _STEP_OVERHEAD, _MEASURE_OVERHEAD = 1e5, 2e5  # Nanoseconds of Python, counted for two threads.
 _WORTH_OF_ALL_COLUMNS = 12  # In passes over all rows.
+_CHEAP = 3e7
 _MOVED = 0.02  # A fall in the objective by this share has changed the curvature.
 
 
@@ -42,6 +43,7 @@ class Planner:
         self.budget, self.single_precision = 0.0, True
         self.centre = stages.objectives[-1].moments.mean * stages.objectives[-1].fit_intercept
         self.frequent = _most_frequent(stages.objectives[-1].moments.present, np.arange(len(self.centre)))
+        self.steps = 0  # Taken on all rows.
         self.last: Plan | None = None
         self.last_value, self.patience = math.inf, 16
 
@@ -89,6 +91,21 @@ class Planner:
             plan
             if moved or (wider and remaining > 12) or passes >= self.patience
             else self._hold_back(passes)
+        )
+
+    def full_plan(self, objective: Objective) -> Plan | None:
+        """The whole Hessian on all rows, if that costs little beside the descent so far."""
+        by_class, size = objective.loss.normalised, objective.size
+        if (objective.outputs * (size + 1) if by_class else size) > _LARGEST_CLASS_HEAD:
+            return None
+        shape, moments = objective.engine.shape, objective.moments
+        entries = moments.present.sum() / moments.weight if shape.sparse and not by_class else math.inf
+        plan = self._priced(objective, np.arange(size), entries, by_class, whole=True)
+        share = 2.0 if objective.loss.piecewise else min(self.steps / 30, 1.0) * (4 if by_class else 2)
+        return (
+            plan
+            if plan.cost + 6 * self.whole_step <= max(_CHEAP, share * self.steps * self.whole_step)
+            else None
         )
 
     def _hold_back(self, passes: int) -> None:
@@ -147,10 +164,18 @@ class Planner:
             return _most_frequent(present, np.flatnonzero((near | (point.params != 0)).any(axis=0)[:-1]))
         return self.frequent
 
-    def _priced(self, objective: Objective, head: Indices, entries: float, by_class: bool = False) -> Plan:
+    def _priced(
+        self, objective: Objective, head: Indices, entries: float, by_class: bool = False, whole: bool = False
+    ) -> Plan:
         shape, k = objective.engine.shape, objective.outputs
         size = k * (len(head) + 1) if by_class else len(head)
-        single = self.single_precision and size >= 16 and not objective.has_l1 and shape.rows * size**2 > 1e7
+        single = (
+            self.single_precision
+            and not whole
+            and size >= 16
+            and not objective.has_l1
+            and shape.rows * size**2 > 1e7
+        )
         dtype = "float32" if single else "float64"
         factorisations = min(k, 5) if objective.loss.normalised and not by_class else 1
         fixed = _MEASURE_OVERHEAD + factorisations * size**2 * (10 + 0.014 * size)
@@ -160,9 +185,9 @@ class Planner:
             + 10
         )
         fewest = max(_ROWS_PER_COLUMN * size * (8 if _diagonal_cost(objective, len(head)) else 1), 500)
-        rows = min(shape.rows, max(int((self.budget - fixed) / per_row), fewest))
+        rows = shape.rows if whole else min(shape.rows, max(int((self.budget - fixed) / per_row), fewest))
         # A sample that is already drawn saves reading its source.
-        for drawn in [*self._samples(objective), objective]:
+        for drawn in [] if whole else [*self._samples(objective), objective]:
             if 0.6 * drawn.engine.shape.rows <= rows <= 2.2 * drawn.engine.shape.rows:
                 rows = drawn.engine.shape.rows
                 break

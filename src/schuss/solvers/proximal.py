@@ -10,14 +10,18 @@ from scipy.linalg import lapack
 
 from schuss.data.block import Floats, Indices
 from schuss.kernels.coordinates import coordinate_sweeps
-from schuss.solvers.directions import Pair, Proposal, pair_memory
+from schuss.solvers.directions import Directions, Pair, Proposal, SmoothDirections, pair_memory
 from schuss.solvers.hessian import Hessian
 from schuss.solvers.objective import Objective, Point
 
-_DAMPING = 1e-11  # Keeps the model bounded below where the estimate is singular.
+_DAMPING = 1e-14  # Keeps the model bounded below where the estimate is singular.
 _SWEEPS, _ROUNDS = 40, 8
 _LARGEST_SUPPORT = 2500  # For a Newton step on the non-zeros.
 _FEWEST_NEWCOMERS = 500
+
+
+def directions_for(hessian: Hessian, objective: Objective) -> Directions:
+    return (ProximalDirections if objective.has_l1 else SmoothDirections)(hessian, objective)
 
 
 class ProximalDirections:

@@ -19,8 +19,10 @@ from schuss.solvers.registry import find_solver
 from schuss.solvers.threshold import estimate_threshold
 from schuss.threads import single_threaded_blas, thread_count
 from schuss.training.dataset import Dataset
+from schuss.training.inference import infer
 from schuss.training.monitor import Callback, Monitor
 from schuss.training.problem import Problem, pose
+from schuss.training.search import search
 
 
 class Fitted(NamedTuple):
@@ -39,7 +41,7 @@ def train(
     """Start from `coef_init` and `intercept_init` where given, else from `previous`, else where the solver likes."""
     solver = find_solver(settings.solver)
     with single_threaded_blas():
-        problem = pose(data, settings)
+        given, problem = data, pose(data, settings)
         data, shape = problem.data, (problem.data.outputs, len(problem.moments.mean) + 1)
         start = _start(shape, coef_init, intercept_init, previous, problem)
         monitor = Monitor(shape, data.engine.shape.stored, data.flat, callback)
@@ -47,8 +49,12 @@ def train(
             settings.tol, settings.max_iter, settings.seed(), thread_count(settings.n_jobs), monitor.report
         )
         with monitor.progress_bar() if settings.verbose else nullcontext():
-            alpha = problem.alpha
+            alpha, found = problem.alpha, None
+            if settings.alpha == "cv":
+                alpha, near, found = search(given, problem, controls)
+                start = near if start is None and isinstance(solver, Auto) else start
             result, parts = _solve(solver, problem.objective(alpha), start, controls)
+            result, inference = infer(parts[0], settings, solver, result, monitor)
         estimated = math.isnan(problem.loss.shape)
         model = Model(
             settings=settings,
@@ -66,6 +72,8 @@ def train(
             spread=np.sqrt(problem.moments.variance),
             thresholds=np.array([part.loss.shape for part in parts]) if estimated else None,
             state=result.state,
+            search=found,
+            inference=inference,
         )
     return Fitted(model, result.shortfall)
 

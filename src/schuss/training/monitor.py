@@ -59,6 +59,10 @@ class Monitor:
         stop = self.callback(Snapshot(*self.rows[-1][:4], progress.gap, own[..., :-1], own[..., -1][()]))
         return isinstance(stop, bool | np.bool_) and bool(stop)
 
+    def amend(self, params: Floats, objective: float) -> None:
+        """Make the last record the polished model."""
+        self.rows[-1] = (*self.rows[-1][:3], objective, params.copy())
+
     def records(self) -> Records:
         step, epoch, seconds, objective = (
             np.array([row[i] for row in self.rows], np.float64) for i in range(4)

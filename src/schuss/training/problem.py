@@ -134,12 +134,12 @@ def _weigh_classes(data: Dataset, classes: Labels, class_weight: Any) -> tuple[D
             f"y has {found}{'' if alive.all() else ', with any weight'}. A classifier needs two or more."
         )
     if not alive.all():
-        engine = engine.map(sampling.weighted_rows).map(_renumbered, alive)
+        engine = engine.map(sampling.weighted_rows).map(renumbered, alive)
     shares = totals[alive] / totals.sum()
     return replace(data, engine=engine, classes=classes[alive]), shares[-class_outputs(len(shares)) :]
 
 
-def _renumbered(block: Block, alive: np.ndarray) -> Block:
+def renumbered(block: Block, alive: np.ndarray) -> Block:
     offset = block.offset
     if offset is not None:
         kept = sums.on_host(offset)[:, alive]

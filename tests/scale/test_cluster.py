@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from sklearn.base import clone
 
 from schuss import Files, InputError, LinearClassifier, LinearRegressor, SchussError
 from schuss.engines import cluster
+from schuss.engines.workers import Workers
 
 distributed = pytest.importorskip("distributed")
 dask, da, dd = map(pytest.importorskip, ("dask", "dask.array", "dask.dataframe"))
@@ -79,18 +81,24 @@ def test_the_workers_read_files_themselves(running, tmp_path, monkeypatch):
 def test_the_data_stays_on_the_workers_and_goes_after_the_fit(client, monkeypatch):
     X, y = numeric(200_000)
     lazy = da.from_array(X, (100_000, 6)).persist()
-    received, add = [], cluster.Workers.add
+    received, copies, add = [], [], Workers.add
 
-    def measured(self, name, tasks):
-        total = add(self, name, tasks)
+    def measured(self, *arguments):
+        total = add(self, *arguments)
+        copies.extend(len(places) for key, places in client.who_has().items() if "encode" in str(key))
         received.append(len(distributed.protocol.pickle.dumps(total)))
         return total
 
-    monkeypatch.setattr(cluster.Workers, "add", measured)
+    monkeypatch.setattr(Workers, "add", measured)
     assert LinearClassifier().fit(lazy, y).converged_
     assert max(received) < 5000
-    assert len(received) < 60
-    assert not [key for key in client.futures if "schuss" in str(key)]
+    assert len(received) < 40
+    assert max(copies) == 1
+    for _ in range(200):  # Releases go out in the background.
+        if not (left := [key for key in client.who_has() if "schuss" in str(key)]):
+            break
+        time.sleep(0.05)
+    assert not left
 
 
 def test_bad_input_names_its_row(client):

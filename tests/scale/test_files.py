@@ -7,7 +7,7 @@ from scale.samples import assert_same_model, frame_of, numeric, raw_frame
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import accuracy_score, log_loss, r2_score
 
 import schuss
 from schuss import Files, InputError, LinearClassifier, LinearRegressor
@@ -160,6 +160,25 @@ def test_a_saved_model_remembers_its_columns(tmp_path):
     model = schuss.load(tmp_path / "model")
     frame.iloc[:, ::-1].drop(columns="w").to_csv(tmp_path / "test.csv", index=False)
     assert model.score(Files(tmp_path / "test.csv")) == pytest.approx(model.score(frame_of(X), y))
+
+
+def test_an_exposure_is_an_offset_of_its_logarithm(tmp_path):
+    (tmp_path / "a.csv").write_text("x,years,claims\n0,1,2\n0,3,6\n1,2,2\n1,0,\n")
+    model = LinearRegressor("poisson", **TIGHT).fit(Files(tmp_path / "a.csv", exposure="years"))
+    assert (model.intercept_, model.coef_[0]) == pytest.approx((np.log(2), -np.log(2)), abs=1e-5)
+    (tmp_path / "b.csv").write_text("x,years\n0,10\n")
+    assert model.predict(Files(tmp_path / "b.csv")) == pytest.approx([20], rel=1e-4)
+    with pytest.raises(InputError, match="Row 4 of column 'years' has an exposure of 0"):
+        model.predict(Files(tmp_path / "a.csv"))
+
+
+@pytest.mark.parametrize("solver", ["sgd", "gd"])
+def test_descents_train_on_a_file_sorted_by_label(sorted_rows, solver):
+    X, y, pattern = sorted_rows
+    model = LinearClassifier(solver=solver).fit(Files(pattern, memory="4MB"))
+    best = log_loss(y, LogisticRegression(solver="newton-cholesky").fit(X, y).predict_proba(X))
+    constant = log_loss(y, np.full(len(y), y.mean()))
+    assert (log_loss(y, model.predict_proba(frame_of(X))) - best) / (constant - best) < 0.01
 
 
 def test_a_model_of_an_array_scores_a_file(tmp_path):

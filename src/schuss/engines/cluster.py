@@ -1,13 +1,10 @@
 """Rows on Dask workers. A sum sends its arguments to the data, and adds the results up a tree."""
 
-import operator
-import uuid
-import weakref
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from functools import partial, reduce
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,121 +13,11 @@ from schuss.engines import layers
 from schuss.engines.layers import Layer
 from schuss.engines.local import LocalEngine
 from schuss.engines.protocol import Total
-from schuss.errors import InputError, SchussError, import_extra
+from schuss.engines.workers import Remote, Workers
+from schuss.errors import InputError
 from schuss.threads import single_threaded_blas
 
-Remote = Any  # A future, or without a cluster the value itself.
-Graph = dict[Any, tuple[Any, ...]]
-
-FAN_IN = 8
 _SMALL_TASK = 4 << 20  # Bytes of rows. Below this, a task takes longer to schedule than to run.
-
-
-class ClusterError(SchussError, RuntimeError):
-    """A cluster that cannot be reached, or that lost data for good."""
-
-
-class Workers:
-    """A `distributed.Client`, or this process's threads where there is none."""
-
-    def __init__(self, client: Any = None) -> None:
-        self.client = client
-        self._futures: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()
-
-    def close(self) -> None:
-        """Free the workers' memory now, whatever still refers to it, such as a traceback."""
-        for future in list(self._futures.values()):
-            future.release()
-
-    @classmethod
-    def current(cls) -> "Workers":
-        """Whatever Dask itself would compute with."""
-        from dask.base import get_scheduler
-
-        owner = getattr(get_scheduler(), "__self__", None)
-        return cls(owner if hasattr(owner, "gather") else None)
-
-    def _get(self, graph: Graph, keys: list[Any], wait: bool) -> list[Any]:
-        if self.client is None:
-            from dask.threaded import get
-
-            return list(get(graph, keys))
-        from distributed import KilledWorker
-
-        try:
-            return list(self.client.get(graph, keys, sync=wait))
-        except KilledWorker as error:
-            raise ClusterError(
-                "Several workers died on one partition, most likely for lack of memory. "
-                "Use smaller partitions, or more workers."
-            ) from error
-        except CancelledError as error:
-            raise ClusterError(
-                "The cluster lost some of the data and cannot compute it again, as happens to scattered data "
-                f"or when the scheduler stops: {error}"
-            ) from error
-
-    def start(self, name: str, tasks: Sequence[tuple[Any, ...]]) -> list[Remote]:
-        """Run each (function, *inputs), and leave the results where they are. It does not wait."""
-        graph = _named(name, tasks)
-        results = self._get(graph, list(graph), wait=False)
-        if self.client is not None:
-            self._futures.update(zip(graph, results, strict=True))
-        return results
-
-    def compute(self, name: str, tasks: Sequence[tuple[Any, ...]]) -> list[Any]:
-        graph = _named(name, tasks)
-        return self._get(graph, list(graph), wait=True)
-
-    def add(self, name: str, tasks: Sequence[tuple[Any, ...]]) -> Any:
-        """The sum of the tasks' results, in one round trip. The root of the tree is here, which saves a hop."""
-        graph = _named(name, tasks)
-        keys = list(graph)
-        while len(keys) > FAN_IN:
-            level = _named("add", [(_added, *keys[i : i + FAN_IN]) for i in range(0, len(keys), FAN_IN)])
-            graph |= level
-            keys = list(level)
-        return _added(*self._get(graph, keys, wait=True))
-
-
-@contextmanager
-def connected(address: str) -> Iterator[Workers]:
-    """The workers of a running scheduler."""
-    distributed = import_extra("distributed", "dask")
-    try:
-        client = distributed.Client(address, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise ClusterError(f"Cannot connect to a Dask scheduler at {address}: {error}") from error
-    with client:
-        try:
-            client.wait_for_workers(1, timeout=client._timeout)
-        except TimeoutError as error:
-            raise ClusterError(f"The Dask scheduler at {address} has no workers.") from error
-        yield Workers(client)
-
-
-@contextmanager
-def located(place: str) -> Iterator[None]:
-    """Say in which file or partition a task met bad input, since its rows count from there."""
-    try:
-        yield
-    except InputError as error:
-        if place in str(error):
-            raise
-        raise InputError(f"In {place}: {error}") from None
-
-
-def _name(function: Callable[..., Any]) -> str:
-    return getattr(function, "__name__", type(function).__name__)
-
-
-def _named(name: str, tasks: Sequence[tuple[Any, ...]]) -> Graph:
-    group = f"schuss_{name.strip('_')}-{uuid.uuid4().hex}"
-    return {(group, number): task for number, task in enumerate(tasks)}
-
-
-def _added(*totals: Any) -> Any:
-    return reduce(operator.add, totals)
 
 
 class Held:
@@ -149,17 +36,32 @@ def _block(held: Sequence[Held]) -> Block:
 
 @contextmanager
 def _as_in_a_fit() -> Iterator[None]:
-    """A worker runs a task per core already. Trial steps may overflow, and the solver then rejects them."""
+    """A worker runs a task per core already. Trial steps may overflow, and are then rejected."""
     with single_threaded_blas(), np.errstate(over="ignore", invalid="ignore"):
         yield
 
 
-def _summed(
-    function: Callable[..., Total], args: tuple[Any, ...], passes: float, *held: Held
-) -> "_WithShapes":
+class _Layout(NamedTuple):
+    shape: Shape
+    stands_alone: bool  # The part's last layer needs none of the others.
+
+
+@dataclass(frozen=True)
+class _Reply:
+    """Every sum brings back the layout of its parts, which saves a round trip for that."""
+
+    total: Any
+    layouts: list[_Layout]
+
+    def __add__(self, other: "_Reply") -> "_Reply":
+        return _Reply(self.total + other.total, self.layouts + other.layouts)
+
+
+def _summed(function: Callable[..., Any], args: tuple[Any, ...], passes: float, *held: Held) -> _Reply:
     with _as_in_a_fit():
         block = _block(held)
-        return _WithShapes(LocalEngine(block).sum(function, *args, passes=passes), [block.shape])
+        total = LocalEngine(block).sum(function, *args, passes=passes)
+    return _Reply(total, [_Layout(block.shape, layers.stands_alone(held[-1].layer))])
 
 
 def _mapped(function: Callable[..., Block], args: tuple[Any, ...], *held: Held) -> Held:
@@ -167,48 +69,41 @@ def _mapped(function: Callable[..., Block], args: tuple[Any, ...], *held: Held) 
         return Held(layers.mapped(_block(held), function, args))
 
 
-def _stacked(*parts: Sequence[Held]) -> Held:
-    return Held(layers.as_layer(layers.stacked([layers.copied(_block(held)) for held in parts])))
+def _stacked(*parts: Held) -> Held:
+    return Held(layers.as_layer(layers.stacked([_block([held]) for held in parts])))
 
 
 def _nothing(block: Block) -> int:
     return 0
 
 
-class _WithShapes:
-    """Every sum brings back the shapes of its blocks, which saves a round trip for them."""
-
-    def __init__(self, total: Any, shapes: list[Shape]) -> None:
-        self.total, self.shapes = total, shapes
-
-    def __add__(self, other: "_WithShapes") -> "_WithShapes":
-        return _WithShapes(self.total + other.total, self.shapes + other.shapes)
+def _name(function: Callable[..., Any]) -> str:
+    return getattr(function, "__name__", type(function).__name__)
 
 
 class ClusterEngine:
-    """Each part is the `Held` layers of one block. All are results of tasks, so Dask can rebuild a lost one."""
+    """Each part is the `Held` layers of a block. All come from tasks, so Dask can rebuild a lost one."""
 
     def __init__(self, workers: Workers, parts: Sequence[Sequence[Remote]]) -> None:
         self.workers, self.parts = workers, parts
-        self.shapes: list[Shape] | None = None
+        self._shape: Shape | None = None
 
     @property
     def shape(self) -> Shape:
-        if self.shapes is None:
+        if self._shape is None:
             self.sum(_nothing, passes=0)
-        return layers.total_shape(self.shapes or ())
+        assert self._shape is not None
+        return self._shape
 
     def sum(self, function: Callable[..., Total], *args: Any, passes: float = 1.0) -> Total:
-        task = partial(_summed, function, args, passes)
-        result = self.workers.add(_name(function), [(task, *part) for part in self.parts])
-        if self.shapes is None:
-            self.shapes = result.shapes
-            self._gather_small_parts(result.shapes)
-        return result.total  # type: ignore[no-any-return]
+        reply = self.workers.add(_name(function), partial(_summed, function, args, passes), self.parts)
+        if self._shape is None:
+            self._shape = layers.total_shape(layout.shape for layout in reply.layouts)
+            self._tidy(reply.layouts)
+        return reply.total  # type: ignore[no-any-return]
 
     def map(self, function: Callable[..., Block], *args: Any) -> "ClusterEngine":
-        task = partial(_mapped, function, args)
-        changed = self.workers.start(_name(function), [(task, *part) for part in self.parts])
+        changed = self.workers.start(_name(function), partial(_mapped, function, args), self.parts)
         parts = [(*part, layer) for part, layer in zip(self.parts, changed, strict=True)]
         return ClusterEngine(self.workers, parts)
 
@@ -218,19 +113,17 @@ class ClusterEngine:
             "solver='auto', 'gd' or 'exact'. To run them on large data, fit the files without a scheduler."
         )
 
-    def _gather_small_parts(self, shapes: list[Shape]) -> None:
-        """Join neighbouring pieces of a sample, so that a pass over it takes few tasks."""
-        groups: list[list[int]] = []
+    def _tidy(self, layouts: list[_Layout]) -> None:
+        """Cut samples loose from their source, and join small neighbours to save tasks."""
+        groups: list[list[Sequence[Remote]]] = []
         room = 0
-        for number, shape in enumerate(shapes):
-            size = 8 * (shape.stored + 2 * shape.rows)
-            if size > room or not groups:
+        for part, (shape, stands_alone) in zip(self.parts, layouts, strict=True):
+            size = 8 * (shape.stored + 2 * shape.rows) + 1 if stands_alone else _SMALL_TASK + 1
+            if size > room:
                 groups.append([])
                 room = _SMALL_TASK
-            groups[-1].append(number)
+            groups[-1].append(part[-1:] if stands_alone else part)
             room -= size
-        tasks = [(_stacked, *(list(self.parts[n]) for n in group)) for group in groups if len(group) > 1]
-        if tasks:
-            joined = iter(self.workers.start("stack", tasks))
-            self.parts = [(next(joined),) if len(group) > 1 else self.parts[group[0]] for group in groups]
-            self.shapes = [layers.total_shape(shapes[n] for n in group) for group in groups]
+        several = [[layer for (layer,) in group] for group in groups if len(group) > 1]
+        joined = iter(self.workers.start("stack", _stacked, several))
+        self.parts = [(next(joined),) if len(group) > 1 else group[0] for group in groups]

@@ -13,6 +13,7 @@ from schuss.engines import layers
 from schuss.engines.layers import Layer
 from schuss.engines.local import LocalEngine
 from schuss.engines.protocol import Engine, Total
+from schuss.tables.blocks import in_order
 from schuss.tables.spill import Cache, Shelf, Slot
 from schuss.threads import in_threads
 
@@ -30,7 +31,7 @@ def block_bytes(budget: int) -> int:
 
 def lanes(budget: int, threads: int) -> int:
     """How many blocks may be worked on at once. Each needs a few times its size."""
-    return min(threads, max(2, budget // (16 * block_bytes(budget))))
+    return min(threads, max(2, budget // (24 * block_bytes(budget))))
 
 
 class Part(NamedTuple):
@@ -42,18 +43,36 @@ class Part(NamedTuple):
     def load(self) -> Block:
         return layers.as_block(slot.get() for slot in self.slots)
 
+    def in_memory(self) -> Block:
+        """The block without any tie to the cache's files."""
+        return layers.as_block(layers.owned(slot.get()) for slot in self.slots)
 
-def stored(block: Block, shelf: Shelf) -> Part:
-    return Part((shelf.put(layers.as_layer(block)),), block.shape)
+
+def _grouped(changed: Iterator[Part | Layer], enough: int) -> Iterator[Part | list[Block]]:
+    """Pass parts on, and collect the samples between them until they have `enough` bytes."""
+    waiting: list[Block] = []
+    size = 0
+    for item in changed:
+        if waiting and (isinstance(item, Part) or size >= enough):
+            yield waiting
+            waiting, size = [], 0
+        if isinstance(item, Part):
+            yield item
+        else:
+            waiting.append(layers.as_block([item]))
+            size += layers.size_of(item)
+    if waiting:
+        yield waiting
 
 
 class DiskEngine:
     def __init__(self, parts: Sequence[Part], cache: Cache, threads: int) -> None:
         self.parts, self.cache, self.threads = parts, cache, threads
+        self.lanes = lanes(cache.budget, threads)
         self.shape = layers.total_shape(part.shape for part in parts)
 
     def _each(self, function: Callable[[Part], Total]) -> Iterator[Total]:
-        return in_threads(function, self.parts, lanes(self.cache.budget, self.threads))
+        return in_threads(function, self.parts, self.lanes)
 
     def sum(self, function: Callable[..., Total], *args: Any, passes: float = 1.0) -> Total:
         totals = self._each(lambda part: LocalEngine(part.load()).sum(function, *args, passes=passes))
@@ -71,22 +90,16 @@ class DiskEngine:
             shape = layers.as_block([layers.as_layer(block), layer]).shape
             return Part((*part.slots, shelf.put(layer)), shape)
 
-        parts: list[Part] = []
-        waiting: list[Block] = []
-        size = 0
-        for changed in self._each(change):
-            if waiting and (isinstance(changed, Part) or size >= block_bytes(self.cache.budget)):
-                parts.append(stored(layers.stacked(waiting), shelf))
-                size = 0
-            if isinstance(changed, Part):
-                parts.append(changed)
-            else:
-                waiting.append(layers.as_block([changed]))
-                size += layers.size_of(changed)
-        if not parts:
-            return LocalEngine(layers.stacked(waiting), self.threads)
-        if waiting:
-            parts.append(stored(layers.stacked(waiting), shelf))
+        def store(group: Part | list[Block]) -> Part:
+            if isinstance(group, Part):
+                return group
+            block = layers.stacked(group)
+            return Part((shelf.put(layers.as_layer(block)),), block.shape)
+
+        groups = _grouped(self._each(change), block_bytes(self.cache.budget))
+        parts = list(in_order(store, groups, self.lanes))
+        if len(parts) == 1 and len(parts[0].slots) == 1:
+            return LocalEngine(parts[0].in_memory(), self.threads)
         return DiskEngine(parts, self.cache, self.threads)
 
     def visit(self, seed: int | None) -> Iterator[Block]:

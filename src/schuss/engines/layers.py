@@ -52,6 +52,15 @@ def size_of(value: Any) -> int:
     return int(getattr(value, "nbytes", 0))
 
 
+def owned(value: Any) -> Any:
+    """A layer or field with memory of its own. A view keeps alive all that it looks into."""
+    if isinstance(value, dict):
+        return {name: owned(field) for name, field in value.items()}
+    if isinstance(value, Csr):
+        return Csr(*map(owned, value))
+    return value.copy() if isinstance(value, np.ndarray) and not value.flags.owndata else value
+
+
 def in_scipy(X: Matrix) -> Any:
     """Sparse rows as a SciPy array over the same memory. A dense array stays as it is."""
     if not isinstance(X, Csr):
@@ -91,7 +100,7 @@ def stacked(blocks: list[Block]) -> Block:
     return replace(whole, X=_stacked_matrices(matrices, len(y)))
 
 
-def _stacked_matrices(matrices: list[Matrix], rows: int) -> Matrix:
+def _stacked_matrices(matrices: list[Any], rows: int) -> Matrix:
     if isinstance(matrices[0], Csr):
         from scipy.sparse import vstack
 

@@ -118,7 +118,7 @@ class Shelf:
         except OSError as error:
             raise CacheError(
                 f"The data does not fit in memory, and its cache cannot be written in {self.cache.folder}: "
-                f"{error.strerror}. Free some space, choose another folder with --cache-dir, or raise --memory."
+                f"{error.strerror}. Free some space, name another folder with --cache-dir, or raise --memory."
             ) from error
         self._idle.append(file)
         return slot

@@ -23,7 +23,7 @@ _REST = 20  # Saving takes at most about one part in this many of a fit's time.
 
 class Checkpoint:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        """This refuses a path that will not do before any data is read, and never replaces another kind of file."""
+        """A path that will not do is refused before any data is read. No other kind of file is replaced."""
         self.path = Path(os.path.expanduser(path))  # noqa: PTH111
         self.fit, self.due = "", 0.0
         self.saved = self._read() if self.path.exists() else None

@@ -1,7 +1,6 @@
-"""From Dask collections to a data set on the workers, by the checks and encoders that serve data in memory."""
+"""From Dask collections to a data set on the workers, by the same checks and encoders as in memory."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,8 +9,9 @@ from schuss.data import checks, labels
 from schuss.data.block import Block
 from schuss.data.labels import Labels
 from schuss.engines import layers
-from schuss.engines.cluster import ClusterEngine, Held, Workers, located
+from schuss.engines.cluster import ClusterEngine, Held
 from schuss.engines.matrices import as_matrix
+from schuss.engines.workers import Workers, located
 from schuss.errors import InputError
 from schuss.model.settings import Settings
 from schuss.tables.frames import is_frame, wrap
@@ -121,7 +121,7 @@ def on_workers(
         survey = _survey(workers, parts, _Questions(classify, settings.drop, settings.column_types, mixed))
     schema = None if survey.table is None else survey.table.finish(penalised=settings.alpha != 0)
     encoding = _Encoding(schema, survey.sparse, survey.classes)
-    blocks = workers.start("encode", [(partial(encoding.block, part.start), *part.inputs) for part in parts])
+    blocks = workers.start("encode", encoding.block, parts)
     engine = ClusterEngine(workers, [(block,) for block in blocks])
     row = () if classify else _row_shape(y)
     return Dataset(
@@ -130,8 +130,7 @@ def on_workers(
 
 
 def _survey(workers: Workers, parts: list[Partition], questions: _Questions) -> _Survey:
-    tasks = [(partial(questions.ask, part.start), *part.inputs[:2]) for part in parts]
-    return workers.add("survey", tasks)  # type: ignore[no-any-return]
+    return workers.add("survey", questions.ask, [part[:3] for part in parts])  # type: ignore[no-any-return]
 
 
 def _row_shape(y: Any) -> tuple[int, ...]:

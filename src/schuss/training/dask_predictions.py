@@ -24,7 +24,7 @@ def for_workers(model: Model) -> Model:
         model,
         settings=Settings(given.task, given.loss, model.alpha, n_jobs=1, **shape),
         params=model.params.copy(),
-        records=Records(*(values[:0] for values in model.records)),
+        records=Records._make(values[:0] for values in model.records),
         state=None,
         search=None,
         inference=None,
@@ -32,11 +32,11 @@ def for_workers(model: Model) -> Model:
 
 
 def _scores(model: Model, X: Any) -> Floats:
-    return model.scores(plain(X)) if X.shape[0] else np.empty((0, len(model.params)))  # type: ignore[no-any-return]
+    return model.scores(plain(X)) if X.shape[0] else np.empty((0, len(model.params)))
 
 
 def _shifted(z: Floats, offset: Any) -> Floats:
-    return z + checks.offsets(offset, *z.shape)  # type: ignore[no-any-return,operator]
+    return z + checks.offsets(offset, *z.shape)  # type: ignore[operator]
 
 
 def lazy_predictions(model: Model, X: Any, offset: Any, finish: Callable[[Model, Floats], Any]) -> Any:
@@ -58,10 +58,10 @@ def lazy_predictions(model: Model, X: Any, offset: Any, finish: Callable[[Model,
 
 def _with_offset(z: Any, offset: Any) -> Any:
     """Lining offsets up by position needs the length of each partition, which may have to be computed."""
-    import dask
     import dask.array as da
+    from dask.base import is_dask_collection
 
-    if not dask.is_dask_collection(offset):
+    if not is_dask_collection(offset):
         offset = checks.finite(offset, "offset")
         if not offset.ndim:
             return z + offset

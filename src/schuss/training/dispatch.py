@@ -67,7 +67,7 @@ def fit_any(
         with load_files(X, settings.task, penalised=settings.alpha != 0, **options) as loaded:
             return loaded.train(settings, *start)
     if _is_dask(X):
-        from schuss.engines.cluster import Workers
+        from schuss.engines.workers import Workers
         from schuss.training.dask_data import on_workers
 
         with closing(Workers.current()) as workers:
@@ -120,7 +120,7 @@ class _Errors:
 
 
 def _partition_errors(model: Model, start: int, X: Any, y: Any, weight: Any, offset: Any) -> _Errors:
-    from schuss.engines.cluster import located
+    from schuss.engines.workers import located
     from schuss.training.dask_data import place, plain
 
     with located(place(start)):
@@ -140,7 +140,7 @@ def score_large(model: Model, X: Any, y: Any, sample_weight: Any = None, offset:
         _refuse_beside_files(y, sample_weight, offset)
         batches = scored_batches(model, X, labelled=True)
         return reduce(operator.add, (_Errors.of(model, b.y, b.z, b.weight) for b in batches)).score(model)  # type: ignore[arg-type]
-    from schuss.engines.cluster import Workers
+    from schuss.engines.workers import Workers
     from schuss.training.dask_predictions import for_workers
     from schuss.training.partitions import partitions
 
@@ -148,5 +148,4 @@ def score_large(model: Model, X: Any, y: Any, sample_weight: Any = None, offset:
         raise InputError("Scoring requires y to be passed, but the target y is None.")
     workers, model = Workers.current(), for_workers(model)
     parts = partitions(workers, X, y=y, sample_weight=sample_weight, offset=offset)
-    tasks = [(partial(_partition_errors, model, part.start), *part.inputs) for part in parts]
-    return float(workers.add("score", tasks).score(model))
+    return float(workers.add("score", partial(_partition_errors, model), parts).score(model))

@@ -17,7 +17,7 @@ from schuss.errors import InputError
 from schuss.tables.arrow import from_numpy
 from schuss.tables.cells import Rows
 from schuss.tables.schema import Schema
-from schuss.tables.targets import Target, labelled_rows
+from schuss.tables.targets import Target
 from schuss.training.dataset import Dataset, class_outputs
 from schuss.training.reading import LibsvmReading, Raw, Reading, Roles, Survey
 
@@ -78,7 +78,7 @@ class Encoding:
         return 1 if self.target.classes is None else class_outputs(len(self.target.classes))
 
     def blocks(self, raw: Raw, key: int, block_bytes: int) -> Iterator[Block]:
-        """Encoding and the scores of many classes can be far larger than the raw rows, so this may cut them up."""
+        """Encoded rows, or the scores of many classes, can be so large that a batch needs several blocks."""
         count = len(raw.roles)
         most = max(2 * block_bytes // (self.features.row_bytes + 16 * self.outputs), 1)
         for start in range(0, count, most):
@@ -87,8 +87,7 @@ class Encoding:
             yield self._block(Raw(raw.X if count <= most else raw.X[cut], raw.roles[cut], rows), key + start)
 
     def _block(self, raw: Raw, key: int) -> Block:
-        _, weight, offset = self.roles
-        labelled = labelled_rows(raw.roles, self.target, weight=weight, offset=offset, rows=raw.rows)
+        labelled = self.roles.labelled(raw.roles, self.target, raw.rows)
         count = len(raw.roles)
         return Block(
             self.features.matrix(raw.X, raw.rows),
@@ -101,9 +100,8 @@ class Encoding:
 
     def dataset(self, engine: Engine) -> Dataset:
         classes = None if self.target.classes is None else _as_labels(self.target.classes)
-        return Dataset(
-            engine, classes, 1, classes is None, self.roles.offset is not None, self.features.schema
-        )
+        has_offset = self.roles.offset is not None or self.roles.exposure is not None
+        return Dataset(engine, classes, 1, classes is None, has_offset, self.features.schema)
 
 
 def _as_labels(classes: tuple[Any, ...]) -> Labels:

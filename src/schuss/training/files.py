@@ -22,10 +22,11 @@ class Files:
     Parameters
     ----------
     paths : path, glob, or list of them
-    target, weight, offset : column name or position
+    target, weight, offset, exposure : column name or position
         A fit takes the last column as its target by default. Later calls default to the columns of the fit.
+        An exposure, such as the time at risk in a Poisson model, gives an offset of its logarithm.
     memory : str or int
-        The budget, such as "1GB"; by default half of the free memory. Larger data is fitted from a cache on disk.
+        The budget, such as "1GB"; by default half of the free memory. Larger data goes to a cache on disk.
     cache_dir : path
         The folder for that cache.
     checkpoint : path
@@ -45,6 +46,7 @@ class Files:
         *,
         weight: Column = None,
         offset: Column = None,
+        exposure: Column = None,
         memory: str | float | None = None,
         cache_dir: str | os.PathLike[str] | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
@@ -55,7 +57,12 @@ class Files:
         known = [field.name for field in fields(ReadOptions)]
         for name in read_options.keys() - known:
             raise InputError(f"Files has no option {name!r}. Its options for reading are {', '.join(known)}.")
-        self.paths, self.target, self.weight, self.offset = paths, target, weight, offset
+        if offset is not None and exposure is not None:
+            raise InputError(
+                "Give --offset or --exposure, not both. An exposure is an offset of its logarithm."
+            )
+        self.paths, self.target, self.weight = paths, target, weight
+        self.offset, self.exposure = offset, exposure
         self.memory = None if memory is None else parse_budget(memory)
         self.cache_dir, self.checkpoint, self.scheduler = cache_dir, checkpoint, scheduler
         self.first_index = first_index

@@ -5,8 +5,8 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from schuss.engines.cluster import connected
 from schuss.engines.local import LocalEngine
+from schuss.engines.workers import connected
 from schuss.model.fitted import Model
 from schuss.model.settings import Settings
 from schuss.tables.spill import Cache

@@ -1,22 +1,16 @@
 """Dask arrays and DataFrames as partitions whose rows line up."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from schuss.data import checks
-from schuss.engines.cluster import Remote, Workers
+from schuss.engines.workers import Remote, Workers
 from schuss.errors import InputError
 
-
-class Partition(NamedTuple):
-    """Some rows of `X`, and the same rows of each value that goes with it."""
-
-    start: int
-    inputs: tuple[Remote, ...]
+Partition = tuple[Any, ...]  # The number of its first row, its rows of X, then those of each other value.
 
 
 def is_array(collection: Any) -> bool:
@@ -39,12 +33,12 @@ def partitions(workers: Workers, X: Any, **others: Any) -> list[Partition]:
 
     Rows match by position, however each collection is cut. Empty partitions are left out.
     """
-    import dask
+    from dask.base import is_dask_collection, persist
 
     given = {"X": X} | others
-    lazy = {name: in_rows(value, name) for name, value in given.items() if dask.is_dask_collection(value)}
+    lazy = {name: in_rows(value, name) for name, value in given.items() if is_dask_collection(value)}
     # Together, so that they share their reads and shuffles.
-    persisted = dict(zip(lazy, dask.persist(*lazy.values()), strict=True))
+    persisted = dict(zip(lazy, persist(*lazy.values()), strict=True))
     pieces = {name: _pieces(workers, collection) for name, collection in persisted.items()}
     lengths = _lengths(workers, persisted, pieces)
     checks.check_shape((sum(lengths["X"]), 1))
@@ -57,20 +51,18 @@ def partitions(workers: Workers, X: Any, **others: Any) -> list[Partition]:
             columns.append(_recut(workers, pieces[name], lengths[name], spans))
         else:
             columns.append(_sent(workers, value, name, spans))
-    return [
-        Partition(span.start, inputs) for span, inputs in zip(spans, zip(*columns, strict=True), strict=True)
-    ]
+    return list(zip((span.start for span in spans), *columns, strict=True))
 
 
 def _pieces(workers: Workers, persisted: Any) -> list[Remote]:
-    import dask
+    from dask.base import compute
 
     delayed = list(np.ravel(persisted.to_delayed()) if is_array(persisted) else persisted.to_delayed())
-    return list(dask.compute(*delayed) if workers.client is None else workers.client.compute(delayed))
+    return list(compute(*delayed) if workers.client is None else workers.client.compute(delayed))
 
 
-def _length(piece: Any) -> int:
-    return int(piece.shape[0])
+def _length(piece: Any) -> list[int]:
+    return [piece.shape[0]]
 
 
 def _lengths(
@@ -82,8 +74,8 @@ def _lengths(
         if is_array(collection) and collection.ndim and not np.isnan(collection.shape[0])
     }
     unknown = [name for name in collections if name not in known]
-    tasks = [(_length, piece) for name in unknown for piece in pieces[name]]
-    counts = iter(workers.compute("length", tasks) if tasks else ())
+    tasks = [(piece,) for name in unknown for piece in pieces[name]]
+    counts = iter(workers.add("length", _length, tasks) if tasks else ())
     return known | {name: [next(counts) for _ in pieces[name]] for name in unknown}
 
 
@@ -96,9 +88,9 @@ def _recut(workers: Workers, pieces: list[Remote], lengths: list[int], spans: li
     def tasks() -> Iterator[tuple[Any, ...]]:
         for span in spans:
             first, last = np.searchsorted(edges, span.start, "right") - 1, np.searchsorted(edges, span.stop)
-            yield partial(_joined, span.start - int(edges[first]), len(span)), *pieces[first:last]
+            yield span.start - int(edges[first]), len(span), *pieces[first:last]
 
-    return workers.start("recut", list(tasks()))
+    return workers.start("recut", _joined, list(tasks()))
 
 
 def _joined(skip: int, count: int, *pieces: Any) -> Any:
@@ -107,11 +99,10 @@ def _joined(skip: int, count: int, *pieces: Any) -> Any:
 
 
 def _sent(workers: Workers, value: Any, name: str, spans: Sequence[range]) -> list[Remote]:
-    """Values go inside tasks and are not scattered, so that a lost piece can be sent again."""
     if value is None or isinstance(value, int | float | np.number):
         return [value] * len(spans)
     array = np.asarray(
         value, object if isinstance(value, list | tuple) and isinstance(value[0], str) else None
     )
     checks.check_length(name, len(np.atleast_1d(array)), spans[-1].stop)
-    return workers.start("send", [(partial(np.asarray, array[span.start : span.stop]),) for span in spans])
+    return workers.send([array[span.start : span.stop] for span in spans])

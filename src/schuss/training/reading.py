@@ -7,16 +7,24 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from schuss.data.block import Floats
 from schuss.errors import InputError
 from schuss.tables.arrow import Table, from_numpy, is_number, subset, to_floats, to_numpy
-from schuss.tables.cells import Cells, Rows
+from schuss.tables.cells import Cells, Rows, quoted, row_number
 from schuss.tables.frames import wrap
 from schuss.tables.inputs import Input
 from schuss.tables.names import find_column
 from schuss.tables.options import Precedent, ReadOptions
 from schuss.tables.reader import Batch, TableSource, open_table
 from schuss.tables.summary import TableSummary, summarise
-from schuss.tables.targets import Target, TargetSummary, summarise_target
+from schuss.tables.targets import (
+    Labelled,
+    Target,
+    TargetSummary,
+    labelled_rows,
+    number_column,
+    summarise_target,
+)
 from schuss.training.files import Files
 
 LIBSVM_TARGET = "label"
@@ -28,10 +36,30 @@ class Roles(NamedTuple):
     target: str
     weight: str | None = None
     offset: str | None = None
+    exposure: str | None = None
 
     @property
     def names(self) -> list[str]:
         return [name for name in dict.fromkeys(self) if name is not None]
+
+    def offsets(self, table: Table, rows: Rows) -> Floats | None:
+        if self.exposure is None:
+            return None if self.offset is None else number_column(table[self.offset], self.offset, rows)
+        exposures = number_column(table[self.exposure], self.exposure, rows)
+        for spot in np.flatnonzero(exposures <= 0):
+            raise InputError(
+                f"Row {row_number(rows, spot)} of column {quoted(self.exposure)} has an exposure of "
+                f"{exposures[spot]:g}. It must be above zero."
+            )
+        return np.log(exposures)
+
+    def labelled(self, table: Table, target: Target, rows: Rows) -> Labelled:
+        shift = self.offset if self.exposure is None else self.exposure
+        found = labelled_rows(table, target, weight=self.weight, offset=shift, rows=rows)
+        if self.exposure is None:
+            return found
+        exposures = pa.table([from_numpy(np.asarray(found.offset))], [self.exposure])
+        return replace(found, offset=self.offsets(exposures, found.rows))
 
 
 class Raw(NamedTuple):
@@ -86,13 +114,13 @@ class TableReading:
         if not isinstance(column_types, Mapping | None):
             raise InputError(f"column_types must map column names to types, not be {column_types!r}.")
         target = named(-1 if files.target is None else files.target, "--target")
-        roles = Roles(target, named(files.weight, "--weight"), named(files.offset, "--offset"))
+        roles = Roles(target, *(named(getattr(files, role), f"--{role}") for role in Roles._fields[1:]))
         wanted = [drop] if isinstance(drop, str | int) else () if drop is None else drop
         dropped = tuple(named(column, "--drop") for column in wanted)
         types = {named(column, "--column-type"): kind for column, kind in (column_types or {}).items()}
         for name in (name for name in roles.names if name in dropped or name in types):
             raise InputError(
-                f"Column {name!r} is the target, weight or offset, so --drop and --column-type cannot name it."
+                f"Column {name!r} is the target, weight or offset: --drop and --column-type cannot name it."
             )
         as_text = frozenset(name for name, kind in types.items() if kind in ("category", "text"))
         return cls(roles, files.options, source.precedent(target), dropped, types, as_text)
@@ -126,7 +154,7 @@ class TableReading:
         return ~cells.gaps[cells.codes]
 
     def corrected(self, survey: Survey, target: Target) -> "TableReading":
-        """A second read is needed if a column of numbers turned into labels, or a word marks missing targets."""
+        """The files need a second read if numbers turned into labels, or a word marks missing targets."""
         assert survey.table is not None
         profile = survey.target.profile
         is_gap = bool(profile.vague) and np.isnan(target.encode(profile.levels.values)).any()
@@ -160,10 +188,10 @@ Reading = TableReading | LibsvmReading
 
 
 def check_libsvm_options(files: Files, others: Iterable[Any] = ()) -> None:
-    if any(value is not None for value in (files.target, files.weight, files.offset)) or any(others):
+    if any(getattr(files, role) is not None for role in Roles._fields) or any(others):
         raise InputError(
-            f"{files.inputs[0].name} is a LIBSVM file: each line starts with its label, and columns have no names. "
-            "Leave out --target, --weight, --offset, --drop and --column-type."
+            f"{files.inputs[0].name} is a LIBSVM file: its label comes first, and its columns have no names. "
+            "Leave out --target, --weight, --offset, --exposure, --drop and --column-type."
         )
 
 

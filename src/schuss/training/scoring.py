@@ -15,7 +15,7 @@ from schuss.tables.names import find_column, name_key
 from schuss.tables.options import Precedent
 from schuss.tables.reader import open_table
 from schuss.tables.schema import Schema
-from schuss.tables.targets import Target, labelled_rows, number_column
+from schuss.tables.targets import Target
 from schuss.training.files import Files
 from schuss.training.reading import LIBSVM_TARGET, Roles, check_libsvm_options
 
@@ -26,6 +26,7 @@ class Scored(NamedTuple):
     weight: Floats | None = None
     kept: Table = None  # The `keep` columns as written.
     unlabelled: int = 0
+    offset: Floats | None = None  # One per row.
 
 
 def scored_batches(
@@ -40,7 +41,11 @@ def scored_batches(
     check_libsvm_options(files)
     if keep:
         raise InputError("--keep names the columns of a table, and a LIBSVM file has none.")
-    if (model.schema is not None and not model.schema.is_plain) or notes.get("offset"):
+    if (
+        (model.schema is not None and not model.schema.is_plain)
+        or notes.get("offset")
+        or notes.get("exposure")
+    ):
         raise InputError(
             f"The model needs the columns of a table, but {files.inputs[0].name} is a LIBSVM file."
         )
@@ -55,24 +60,25 @@ def _libsvm_scores(model: Model, files: Files, notes: dict[str, Any], labelled: 
     from schuss.tables.libsvm import libsvm_batches
 
     first = next(index for index in (files.first_index, notes.get("first_index"), 1) if index is not None)
-    target, row = _target(model, LIBSVM_TARGET), 1
+    target, size, row = _target(model, LIBSVM_TARGET), block_bytes(files.budget()), 1
     for X, labels, _ in libsvm_batches(
         files.inputs,
         first_index=first,
         width=model.n_features,
         need_labels=labelled,
-        batch_bytes=block_bytes(files.budget()),
+        batch_bytes=size,
         n_jobs=model.settings.n_jobs,
     ):
-        for cut in _cuts(len(labels), 16 * len(model.params), files):
+        cuts = _cuts(len(labels), 16 * len(model.params), size)
+        for cut in cuts:
             y = target.encode(from_numpy(labels[cut]), row + cut.start)[:, None] if labelled else None
-            yield Scored(model.matrix_scores(X if cut.stop >= len(labels) > 0 == cut.start else X[cut]), y)
+            yield Scored(model.matrix_scores(X if len(cuts) == 1 else X[cut]), y)
         row += len(labels)
 
 
-def _cuts(rows: int, row_bytes: int, files: Files) -> list[slice]:
+def _cuts(rows: int, row_bytes: int, size: int) -> list[slice]:
     """Encoded rows and their scores can be far larger than the batch that they come from."""
-    most = max(2 * block_bytes(files.budget()) // row_bytes, 1)
+    most = max(2 * size // row_bytes, 1)
     return [slice(start, start + most) for start in range(0, max(rows, 1), most)]
 
 
@@ -83,26 +89,28 @@ def _table_scores(
     source = open_table(files.inputs, files.options, like=like)
     roles = _roles(model, source.names, files, notes, labelled)
     schema = model.schema or _plain_schema(model, [name for name in source.names if name not in roles])
-    needed = roles.names if labelled else [name for name in (roles.offset,) if name is not None]
-    target = _target(model, roles.target)
+    needed = (
+        roles.names if labelled else [name for name in (roles.offset, roles.exposure) if name is not None]
+    )
+    target, size = _target(model, roles.target), block_bytes(files.budget())
     row_bytes = 16 * len(model.params) + (0 if schema.is_sparse else 8 * model.n_features)
     for batch in source.batches(
         [*schema.used_names, *needed],
         as_text=schema.text_names,
         keep=keep,
-        batch_bytes=block_bytes(files.budget()),
+        batch_bytes=size,
     ):
-        for cut in _cuts(len(batch.table), row_bytes, files):
+        for cut in _cuts(len(batch.table), row_bytes, size):
             table, rows = batch.table[cut], batch.first_row + cut.start
             if labelled:
-                found = labelled_rows(table, target, weight=roles.weight, offset=roles.offset, rows=rows)
+                found = roles.labelled(table, target, rows)
                 z = _scores(model, schema, found.features, len(found.y), found.rows, found.offset)
-                yield Scored(z, found.y.astype(np.float64)[:, None], found.weight, None, found.unlabelled)
+                y = found.y.astype(np.float64)[:, None]
+                yield Scored(z, y, found.weight, None, found.unlabelled, found.offset)
             else:
-                offset = (
-                    None if roles.offset is None else number_column(table[roles.offset], roles.offset, rows)
-                )
-                yield Scored(_scores(model, schema, table, len(table), rows, offset), kept=batch.kept[cut])
+                offset = roles.offsets(table, rows)
+                z = _scores(model, schema, table, len(table), rows, offset)
+                yield Scored(z, kept=batch.kept[cut], offset=offset)
 
 
 def _scores(model: Model, schema: Schema, table: Table, count: int, rows: Rows, offset: Any) -> Floats:
@@ -121,13 +129,13 @@ def _roles(model: Model, names: Sequence[str], files: Files, notes: dict[str, An
             return None
         return find_column(names, usual if given is None else given, f"--{role}")
 
-    weight, offset = named("weight", False), named("offset", True)
-    target = named("target", labelled) or _spare_column(
-        model, [n for n in names if n not in (weight, offset)]
-    )
+    if files.offset is not None or files.exposure is not None:
+        notes = notes | {"offset": None, "exposure": None}
+    others = named("weight", False), named("offset", True), named("exposure", True)
+    target = named("target", labelled) or _spare_column(model, [n for n in names if n not in others])
     if labelled and not target:
         raise InputError("The model does not know the name of its target. Give it with --target.")
-    return Roles(target, weight, offset)
+    return Roles(target, *others)
 
 
 def _spare_column(model: Model, names: list[str]) -> str:

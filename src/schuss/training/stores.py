@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from schuss.engines import disk, layers
-from schuss.engines.cluster import ClusterEngine, Held, Remote, Workers, located
+from schuss.engines.cluster import ClusterEngine, Held
 from schuss.engines.disk import DiskEngine, Part
 from schuss.engines.local import LocalEngine
 from schuss.engines.protocol import Engine
+from schuss.engines.workers import Remote, Workers, located
 from schuss.errors import InputError
 from schuss.tables.blocks import in_order
 from schuss.tables.inputs import Input
@@ -65,7 +66,7 @@ class LocalStore:
                 shared = (stored.features,) if block.X is raw.X else ()
                 if shared:
                     del layer["X"]
-                parts.append((Part((*shared, shelf.put(layer)), block.shape), size))
+                parts.append((Part((*shared, shelf.put(layers.owned(layer))), block.shape), size))
             return parts
 
         parts, size = [], 0
@@ -75,7 +76,7 @@ class LocalStore:
         size += _SOLVER_BYTES * encoding.outputs * sum(part.shape.rows for part in parts)
         if size > disk.DATA_SHARE * self.cache.budget:
             return DiskEngine(parts, self.cache, self.threads)
-        return LocalEngine(layers.stacked([part.load() for part in _emptying(parts)]), self.threads)
+        return LocalEngine(layers.stacked([part.in_memory() for part in _emptying(parts)]), self.threads)
 
 
 def _emptying(items: list[Any]) -> Iterator[Any]:
@@ -92,7 +93,7 @@ class _FileRows:
         self.name = source.name
         self.messages: list[str] = []
         with located(self.name):
-            batches = reading.batches([source], layers.BLOCK_BYTES, self.messages)
+            batches: Iterator[Any] = reading.batches([source], layers.BLOCK_BYTES, self.messages)
             surveys, self.batches = zip(*map(reading.survey, batches), strict=True)
         self.survey: Survey = reduce(operator.add, surveys)
 
@@ -132,8 +133,9 @@ class ClusterStore:
         self.messages: list[str] = []
 
     def read(self, reading: Reading) -> Survey:
-        self.files = self.workers.start("read", [(partial(_FileRows, reading, s),) for s in self.inputs])
-        findings: _Findings = self.workers.add("survey", [(_FileRows.findings, file) for file in self.files])
+        sources = [(source,) for source in self.inputs]
+        self.files = self.workers.start("read", partial(_FileRows, reading), sources)
+        findings: _Findings = self.workers.add("survey", _FileRows.findings, [(file,) for file in self.files])
         self.lengths, self.messages = findings.lengths, findings.messages
         return findings.survey
 
@@ -142,8 +144,6 @@ class ClusterStore:
         filled = [
             (start, file) for start, file, rows in zip(starts, self.files, self.lengths, strict=False) if rows
         ]
-        blocks = self.workers.start(
-            "encode", [(partial(_encoded, encoding, key), file) for key, file in filled]
-        )
+        blocks = self.workers.start("encode", partial(_encoded, encoding), filled)
         self.files = []
         return ClusterEngine(self.workers, [(block,) for block in blocks])

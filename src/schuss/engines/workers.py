@@ -1,0 +1,134 @@
+"""Running one function over many partitions with Dask."""
+
+import operator
+import uuid
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from functools import partial, reduce
+from typing import Any
+
+from schuss.errors import InputError, SchussError, import_extra
+
+Remote = Any  # A future, or without a cluster the value itself.
+Inputs = Sequence[Sequence[Any]]  # Per task: remote values, numbers or None.
+Graph = dict[Any, tuple[Any, ...]]
+
+FAN_IN = 8
+
+
+class ClusterError(SchussError, RuntimeError):
+    """A cluster that cannot be reached, or that lost data for good."""
+
+
+class Workers:
+    """A `distributed.Client`, or this process's threads where there is none."""
+
+    def __init__(self, client: Any = None) -> None:
+        self.client = client
+        self._futures: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()
+
+    def close(self) -> None:
+        """Free the workers' memory now, whatever still refers to it, such as a traceback."""
+        for future in list(self._futures.values()):
+            future.release()
+
+    @classmethod
+    def current(cls) -> "Workers":
+        """Whatever Dask itself would compute with."""
+        from dask.base import get_scheduler
+
+        owner = getattr(get_scheduler(), "__self__", None)
+        return cls(owner if hasattr(owner, "gather") else None)
+
+    def _get(self, graph: Graph, keys: list[Any], wait: bool) -> list[Any]:
+        if self.client is None:
+            from dask.threaded import get
+
+            return list(get(graph, keys))
+        from distributed import KilledWorker
+
+        try:
+            return list(self.client.get(graph, keys, sync=wait))
+        except KilledWorker as error:
+            raise ClusterError(
+                "Several workers died on one partition, most likely for lack of memory. "
+                "Use smaller partitions, or more workers."
+            ) from error
+        except CancelledError as error:
+            raise ClusterError(
+                "The cluster lost some of the data and cannot compute it again, as happens to scattered data "
+                f"or when the scheduler stops: {error}"
+            ) from error
+
+    def _graph(self, name: str, function: Callable[..., Any], inputs: Inputs) -> Graph:
+        """With many tasks, the function and its arguments go to each worker once, and not with each task."""
+        call: tuple[Any, ...] = (function,)
+        if self.client is not None and len(inputs) > FAN_IN:
+            call = operator.call, *self.send([function])
+        return _named(name, [(*call, *arguments) for arguments in inputs])
+
+    def start(self, name: str, function: Callable[..., Any], inputs: Inputs) -> list[Remote]:
+        """Call `function` on each tuple of inputs, and leave the results where they are. It does not wait."""
+        return self._launch(self._graph(name, function, inputs))
+
+    def _launch(self, graph: Graph) -> list[Remote]:
+        results = self._get(graph, list(graph), wait=False) if graph else []
+        if self.client is not None:
+            self._futures.update(zip(graph, results, strict=True))
+        return results
+
+    def send(self, values: Sequence[Any]) -> list[Remote]:
+        """The values go inside tasks and are not scattered, so that a lost one can be sent again."""
+        return self._launch(_named("send", [(partial(_same, value),) for value in values]))
+
+    def add(self, name: str, function: Callable[..., Any], inputs: Inputs) -> Any:
+        """The sum of those results, in one round trip. The tree's root is here, which saves a hop."""
+        graph = self._graph(name, function, inputs)
+        keys = list(graph)
+        while len(keys) > FAN_IN:
+            level = _named("add", [(_added, *keys[i : i + FAN_IN]) for i in range(0, len(keys), FAN_IN)])
+            graph |= level
+            keys = list(level)
+        return _added(*self._get(graph, keys, wait=True))
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Workers]:
+    """The workers of a running scheduler."""
+    distributed = import_extra("distributed", "dask")
+    try:
+        client = distributed.Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ClusterError(f"Cannot connect to a Dask scheduler at {address}: {error}") from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=client._timeout)
+        except TimeoutError as error:
+            raise ClusterError(f"The Dask scheduler at {address} has no workers.") from error
+        yield Workers(client)
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Say in which file or partition a task met bad input, since its rows count from there."""
+    try:
+        yield
+    except InputError as error:
+        if place in str(error):
+            raise
+        raise InputError(f"In {place}: {error}") from None
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _named(name: str, tasks: Sequence[tuple[Any, ...]]) -> Graph:
+    group = f"schuss_{name.strip('_')}-{uuid.uuid4().hex}"
+    return {(group, number): task for number, task in enumerate(tasks)}
+
+
+def _added(*totals: Any) -> Any:
+    return reduce(operator.add, totals)

@@ -22,7 +22,7 @@ app = typer.Typer(
 _FILES = "Tables (CSV, Parquet, JSON Lines, xlsx), LIBSVM, .npz or .mat; a glob; or - for standard input."
 Data = Annotated[list[str], Argument(metavar="DATA", help=_FILES, show_default=False)]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model that fit or Python saved.")]
-AsJson = Annotated[bool, Option("--json", help="Print the results as JSON.")]
+AsJson = Annotated[bool, Option("--json", metavar="", help="Print the results as JSON.")]
 
 
 def _show_version(wanted: bool) -> None:
@@ -33,7 +33,9 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def _program(
-    version: Annotated[bool, Option("--version", callback=_show_version, help="Show the version.")] = False,
+    version: Annotated[
+        bool, Option("--version", metavar="", callback=_show_version, help="Show the version.")
+    ] = False,
 ) -> None:
     pass
 
@@ -52,7 +54,9 @@ class FitOptions:
         ),
     ] = None
     report: Annotated[Path | None, Option(metavar="FILE.html", help="Write a report page.")] = None
-    coefficients: Annotated[bool, Option("--coefficients", help="Also print every coefficient.")] = False
+    coefficients: Annotated[
+        bool, Option("--coefficients", metavar="", help="Also print every coefficient.")
+    ] = False
     json: AsJson = False
     warm_start: Annotated[
         Path | None, Option(metavar="MODEL", help="Start from a saved model.", rich_help_panel="Solver")
@@ -92,7 +96,7 @@ def predict(
     keep: Annotated[
         list[str] | None, Option(metavar="COL", help="Copy a column to the output. Repeat it for more.")
     ] = None,
-    as_json: Annotated[bool, Option("--json", help="Write JSON Lines.")] = False,
+    as_json: Annotated[bool, Option("--json", metavar="", help="Write JSON Lines.")] = False,
 ) -> None:
     """Write a prediction for every row of DATA, in order, with class probabilities."""
     from schuss.cli.applying import run_predict

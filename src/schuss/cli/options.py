@@ -36,7 +36,7 @@ def given(group: Any) -> dict[str, Any]:
 
 
 def _panel(title: str) -> Callable[..., Any]:
-    def option(metavar: str | None, help: str, *flags: str) -> Any:
+    def option(metavar: str, help: str, *flags: str) -> Any:
         return typer.Option(*flags, metavar=metavar, help=help, rich_help_panel=title, show_default=False)
 
     return option
@@ -81,7 +81,7 @@ class Reading:
     format: Annotated[str | None, _file("NAME", "csv, tsv, parquet, jsonl, xlsx or libsvm.")] = None
     separator: Annotated[str | None, _file("CHAR", "A character, or tab.")] = None
     header: Annotated[
-        bool | None, _file(None, "Whether the first row holds names.", "--header/--no-header")
+        bool | None, _file("", "Whether the first row holds names.", "--header/--no-header")
     ] = None
     skip_rows: Annotated[int | None, _file("N", "Lines above the table.")] = None
     decimal: Annotated[str | None, _file("CHAR", "The decimal mark: a point or a comma.")] = None
@@ -117,20 +117,20 @@ class ModelOptions:
     ] = None
     alpha: Annotated[
         str | None,
-        _model("X|auto|cv", "The penalty's strength. Default: 0 for regression, else auto (1/rows)."),
+        _model("X|auto|cv", "Penalty strength. Default: 0, or for classes auto (1/rows)."),
     ] = None
     l1_ratio: Annotated[float | None, _model("X", "From 0 (ridge, the default) to 1 (lasso).")] = None
     penalty_scale: Annotated[str | None, _model("auto|none", "none penalises coefficients in raw units.")] = (
         None
     )
-    fit_intercept: Annotated[bool | None, _model(None, "Default: with an intercept.")] = None
+    fit_intercept: Annotated[bool | None, _model("", "Default: with an intercept.")] = None
     class_weight: Annotated[str | None, _model("WEIGHTS", "balanced, or a list such as yes=5,no=1.")] = None
     epsilon: Annotated[float | None, _model("X", "For huber and epsilon_insensitive.")] = None
     quantile: Annotated[float | None, _model("X", "For quantile. Default: 0.5.")] = None
     power: Annotated[float | None, _model("X", "For tweedie. Default: 1.5.")] = None
     alphas: Annotated[str | None, _model("N|X,X", "How many values --alpha cv tries, or which.")] = None
     cv: Annotated[int | None, _model("N", "The folds of --alpha cv. Default: 5.")] = None
-    standard_errors: Annotated[bool | None, _model(None, "Default: where they are valid and cheap.")] = None
+    standard_errors: Annotated[bool | None, _model("", "Default: where they are valid and cheap.")] = None
     solver: Annotated[str | None, _solver("NAME", _one_of(SOLVERS))] = None
     tol: Annotated[str | None, _solver("X|auto|none", "The gap to stop at.")] = None
     max_iter: Annotated[int | None, _solver("N", "The most iterations.")] = None
@@ -151,7 +151,7 @@ class Descent:
     momentum: Annotated[float | None, _descent("X", "Default: 0.9.")] = None
     schedule: Annotated[str | None, _descent("NAME", _one_of(SCHEDULES))] = None
     decay: Annotated[float | None, _descent("X", "How quickly the schedule falls.")] = None
-    average: Annotated[bool | None, _descent(None, "Polyak averaging.", "--average")] = None
+    average: Annotated[bool | None, _descent("", "Polyak averaging.", "--average")] = None
     average_from: Annotated[int | None, _descent("N", "Average from this step on.")] = None
     init: Annotated[str | None, _descent("NAME", _one_of(INITS))] = None
     max_steps: Annotated[int | None, _descent("N", "A budget of steps.")] = None
@@ -159,7 +159,7 @@ class Descent:
     gradient_tol: Annotated[float | None, _descent("X", "Stop below this gradient norm.")] = None
     record_every: Annotated[int | None, _descent("N", "Steps between records of the history.")] = None
     early_stopping: Annotated[
-        bool | None, _descent(None, "Stop when a validation share no longer improves.", "--early-stopping")
+        bool | None, _descent("", "Stop when a validation share no longer improves.", "--early-stopping")
     ] = None
     validation_fraction: Annotated[float | None, _descent("X", "That share. Default: 0.1.")] = None
     n_iter_no_change: Annotated[int | None, _descent("N", "Checks to wait for a gain. Default: 5.")] = None

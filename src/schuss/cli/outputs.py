@@ -19,7 +19,7 @@ _NUMBER = r"^ *[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)? *$"
 
 
 def check_outputs(outputs: Mapping[str, Path | None], inputs: Iterable[Path | None]) -> None:
-    """Refuse, before any work, an output that cannot be written or that is an input (None: standard input)."""
+    """Refuse, before any work, an output that cannot be written or is an input (None: standard input)."""
     taken = {_identity(path or sys.stdin): "an input" for path in inputs}
     if (own := _identity(sys.stdout)) and own in taken:
         raise InputError("Standard output is redirected to an input file. Choose another name.")

@@ -34,7 +34,7 @@ class Request:
 
 
 def read_request(options: Training, varied: Collection[str] = ()) -> Request:
-    """Check all that can be checked before any data is read. `varied` names options that `compare` will set."""
+    """Check what can be checked before data is read. `varied` names the options that `compare` will set."""
     parameters = {name: value_of(name, text) for name, text in given(options.model).items()}
     task, class_weight = parameters.pop("task", None), parameters.pop("class_weight", None)
     if task not in (None, "regression", "classification"):

@@ -103,7 +103,7 @@ def _data_line(found: Findings) -> str:
 
 
 def _task_line(found: Findings) -> str:
-    line = found["task"].capitalize() + (f" of {found['target']!r}" if found["target"] else "")
+    line = f"{found['task'].capitalize()} of {found['target']!r}"
     if found["classes"]:
         line += f" into {listed([label_text(label) for label in found['classes']], 6)}"
     return line + (f": {found['task_reason'].rstrip('.')}." if found["task_reason"] else ".")

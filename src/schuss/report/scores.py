@@ -124,7 +124,7 @@ class Scorecard:
             scores["r2"] = 1 - totals["rmse"] / variation if variation else np.nan
         else:
             seen = self.class_weights > 0
-            scores["balanced_accuracy"] = np.mean(self.class_hits[side][seen] / self.class_weights[seen])
+            scores["balanced_accuracy"] = (self.class_hits[side][seen] / self.class_weights[seen]).mean()
             if len(model.classes) == 2:
                 scores["roc_auc"] = _roc_auc(self.sample()) if side == "model" else 0.5
         return {name: float(scores[name]) for name in TITLES if name in scores}

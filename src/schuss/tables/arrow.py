@@ -113,6 +113,6 @@ def subset(values: Array, mask: NDArray[np.bool_]) -> Array:
 
 
 def factorise(values: Array) -> tuple[Array, NDArray[np.int32]]:
-    """The distinct strings in order of appearance, and each row's position among them. Null becomes ""."""
+    """The distinct values as strings, in order of appearance, and each row's position. Null becomes ""."""
     encoded = pc.dictionary_encode(values, null_encoding="encode")
-    return pc.fill_null(encoded.dictionary, text("")), to_numpy(encoded.indices)
+    return pc.fill_null(to_text(encoded.dictionary), text("")), to_numpy(encoded.indices)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from schuss.tables.blocks import in_order
 from schuss.tables.cells import Rows, row_number
 from schuss.tables.columns import Entries, Spelling
 from schuss.tables.frames import Frame
@@ -27,8 +28,11 @@ def assemble(
     if starts[-1] == starts[0]:
         return numbers
     placed = [(starts[0], gaps)]
-    for column, position, start in zip(schema.columns, positions[starts[0] :], starts[1:], strict=False):
-        placed += [(start, entries) for entries in column.encode(frame.column(position), rows)]
+    jobs = zip(schema.columns, map(frame.column, positions[starts[0] :]), strict=True)
+    encoded = list(in_order(lambda job: job[0].encode(job[1], rows), jobs, frame.threads))
+    placed += [
+        (start, entries) for start, parts in zip(starts[1:-1], encoded, strict=True) for entries in parts
+    ]
     return (_sparse if schema.is_sparse else _dense)(numbers, placed, int(starts[-1]))
 
 
@@ -61,7 +65,8 @@ def _sparse(numbers: NDArray[np.floating], placed: list[tuple[int, Entries]], wi
     from scipy.sparse import coo_array
 
     nonzero = numbers != 0
-    placed = [(0, Entries(*np.nonzero(nonzero), numbers[nonzero].astype(np.float64, copy=False))), *placed]
+    number_rows, number_features = np.nonzero(nonzero)
+    placed = [(0, Entries(number_rows, number_features, numbers[nonzero].astype(np.float64))), *placed]
     values = np.concatenate([np.broadcast_to(entries.values, len(entries.rows)) for _, entries in placed])
     index = np.int32 if max(len(values), len(numbers), width) < 2**31 else np.int64
     rows = np.concatenate([entries.rows for _, entries in placed], dtype=index)

@@ -35,13 +35,17 @@ def open_text(source: Input, encoding: str | None) -> Iterator[IO[bytes]]:
     """The file's text as UTF-8 bytes."""
     with source.open() as stream:
         try:
-            yield pa.transcoding_input_stream(stream, encoding, "utf-8") if encoding else stream
+            yield (
+                pa.transcoding_input_stream(pa.PythonFile(stream, "r"), encoding, "utf-8")
+                if encoding
+                else stream
+            )
         except UnicodeError as error:
             raise encoding_error(source.name, encoding) from error
 
 
-def head_lines(source: Input, encoding: str | None, skip: int = 0) -> tuple[list[str], int, bool]:
-    """The first whole lines after `skip` of them, the bytes before those, and whether they are all."""
+def head_lines(source: Input, encoding: str | None, skip: int = 0) -> tuple[list[str], int]:
+    """The first whole lines after `skip` of them, and the number of bytes before those."""
     with open_text(source, encoding) as stream:
         data, lines, is_all = b"", [b""], False
         while (
@@ -56,7 +60,7 @@ def head_lines(source: Input, encoding: str | None, skip: int = 0) -> tuple[list
         offset = len(data) - sum(map(len, lines[skip:]))
         if 4 * data.count(0, 0, 4096) > min(len(data), 4096):
             raise encoding_error(source.name, encoding)
-        return [line.decode() for line in lines[skip : None if is_all else -1]], offset, is_all
+        return [line.decode() for line in lines[skip : None if is_all else -1]], offset
 
 
 def last_line_end(data: bytearray, before: int | None = None) -> int:
@@ -95,9 +99,14 @@ def take_lines(pending: bytearray, end: int | None = None) -> bytearray:
     return block
 
 
-def in_order(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_order(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
+) -> Iterator[Result]:
     """Map on threads, reading only a few items ahead."""
-    threads = thread_count()
+    threads = threads or thread_count()
+    if threads == 1:
+        yield from map(function, items)
+        return
     running: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(threads, thread_name_prefix="schuss-read") as pool:
         for item in items:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from schuss.tables.arrow import Array, factorise, rewrite, texts, to_numpy, to_text
+from schuss.tables.arrow import Array, factorise, flat, is_number, rewrite, texts, to_numpy, to_text
 
 Rows: TypeAlias = int | NDArray[np.integer[Any]]  # The first row's number, or every row's.
 
@@ -18,7 +18,7 @@ GAPS = (
 VALUE_GAPS = ("none", "nil", "missing", "unknown", "n.a.", "n.a", ".", "..", "...", "-", "--", "–", "—")
 
 
-def row_number(rows: Rows, index: int) -> int:
+def row_number(rows: Rows, index: int | np.integer[Any]) -> int:
     """The number by which the user knows the row at `index`."""
     return int(rows[index]) if isinstance(rows, np.ndarray) else rows + int(index)
 
@@ -61,7 +61,7 @@ class Cells:
     """A column as its distinct tidy strings, so that each is examined once."""
 
     def __init__(self, column: Array) -> None:
-        written, self.codes = factorise(to_text(column))
+        written, self.codes = factorise(flat(column) if is_number(column.type) else to_text(column))
         self.values = tidy(written)
         self.gaps = among(self.values, GAPS)
 

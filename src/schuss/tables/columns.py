@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from schuss.errors import InputError
 from schuss.tables.arrow import Array, is_moment, is_number, subset, texts, to_floats, to_numpy
 from schuss.tables.cells import VALUE_GAPS, Cells, Rows, among, fold, quoted
-from schuss.tables.dates import CALENDAR, DAY, ORDERS, calendar_positions, parse_dates
+from schuss.tables.dates import CALENDAR, DAY, ORDERS, calendar_positions, parse_in_each_order
 from schuss.tables.numbers import parse_numbers
 from schuss.tables.words import split_words, spread
 
@@ -160,19 +160,17 @@ class Date:
 
     def _read(self, cells: Cells, rows: Rows) -> NDArray[np.float64]:
         """Use the order that reads more cells; between equals, the one of the training data."""
-        by_order: dict[Any, NDArray[np.float64]] = {
-            order: parse_dates(cells.values, order) for order in ORDERS
-        }
+        by_order = parse_in_each_order(cells.values)
         unread = {order: int(_unread(cells, seconds).sum()) for order, seconds in by_order.items()}
         best = min(ORDERS, key=lambda order: (unread[order], order != self.order))
         if not self.lenient:
             _refuse_unread(cells, by_order[best], self.name, rows, "a date")
-        differing = np.abs(np.subtract(*by_order.values())) > 0
+        differing = np.abs(by_order[ORDERS[0]] - by_order[ORDERS[1]]) > 0
         if self.order is None and len(set(unread.values())) == 1 and differing.any():
             row, value = cells.first(differing, rows)
             raise InputError(
-                f"Row {row} of column {quoted(self.name)} has {quoted(value)}, which could have the day or the "
-                "month first. Write the year first, or give --date-order day-first or month-first."
+                f"Row {row} of column {quoted(self.name)} has {quoted(value)}, which could have the day "
+                "or the month first. Write the year first, or give --date-order day-first or month-first."
             )
         return by_order[best][cells.codes]
 

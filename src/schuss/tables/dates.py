@@ -7,9 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from schuss.tables.arrow import Array, matches, subset, text, texts, to_numpy
+from schuss.tables.arrow import Array, matches, rewrite, subset, text, texts, to_numpy
 
 ORDERS = ("day-first", "month-first")
+NEEDS_ORDER = r"^\d\d?[-/]\d\d?[-/]"
 DAY = 86_400
 MONTHS = (
     *("January", "February", "March", "April", "May", "June", "July"),
@@ -54,12 +55,19 @@ def parse_dates(values: Array, order: str) -> NDArray[np.float64]:
     return seconds
 
 
+def parse_in_each_order(values: Array) -> dict[str, NDArray[np.float64]]:
+    """The moments under each of ORDERS."""
+    first = parse_dates(values, ORDERS[0])
+    second = parse_dates(values, ORDERS[1]) if matches(values, NEEDS_ORDER).any() else first
+    return dict(zip(ORDERS, (first, second), strict=True))
+
+
 def with_year_first(values: Array, order: str) -> Array:
     """Dates such as 01/02/2024 respelt so that nobody needs the order; other strings are unchanged."""
     month_and_day = r"\2-\1" if order == "day-first" else r"\1-\2"
     for year, century in ((r"\d{4}", ""), (r"69|[7-9]\d", "19"), (r"\d\d", "20")):
         pattern = rf"^\s*(\d\d?)[-/.](\d\d?)[-/.]({year})($|[ ,T])"
-        values = pc.replace_substring_regex(values, pattern, rf"{century}\3-{month_and_day}\4")
+        values = rewrite(values, pattern, rf"{century}\3-{month_and_day}\4")
     return values
 
 

@@ -14,6 +14,7 @@ from schuss.tables.arrow import Table, flat
 from schuss.tables.cells import GAPS, quoted
 from schuss.tables.dialect import find_dialect
 from schuss.tables.layout import find_layout, is_value
+from schuss.tables.names import name_key
 from schuss.tables.notation import (
     as_floats_if_possible,
     commas_to_points,
@@ -24,7 +25,9 @@ from schuss.tables.rows import is_blank, may_have_blank_rows, without_blank_rows
 from schuss.tables.table_file import TableFile
 
 _NULLS = sorted({pad + word for gap in GAPS for word in (gap, gap.upper()) for pad in ("", " ")})
+_REMARK = re.compile(r"$|[#(*`\x1a]|[^:]+: ")
 _SAMPLE_ROWS = 1000
+_NO_SEPARATOR = "\x1f"
 
 
 class _UnevenRowError(Exception):
@@ -36,11 +39,11 @@ class DelimitedFile(TableFile):
 
     def inspect(self) -> None:
         options, name = self.options, self.source.name
-        lines, self.offset, _ = blocks.head_lines(self.source, options.encoding, options.skip_rows or 0)
+        lines, self.offset = blocks.head_lines(self.source, options.encoding, options.skip_rows or 0)
         stated = options.separator or ("\t" if options.format == "tsv" else None)
         if lines and (hint := re.fullmatch(r'"?sep=([\t -~])"?\s*', lines[0])):  # Excel's own convention.
             stated, self.offset = stated or hint[1], self.offset + len(lines.pop(0).encode())
-        self.dialect = find_dialect(lines, options, stated)
+        self.dialect = find_dialect(lines, options, stated or self._inherited_separator(lines))
         rows, ends = self.dialect.read(lines[: 2 * _SAMPLE_ROWS])
         is_placed = options.skip_rows is not None
         self.layout = layout = find_layout(
@@ -53,6 +56,15 @@ class DelimitedFile(TableFile):
         body = [row for row in rows[layout.start :] if len(row) == layout.width and row != layout.header]
         fields = list(zip(*body[:_SAMPLE_ROWS], strict=True)) or [()] * layout.width
         self._find_types({column: fields[position] for column, position in layout.columns.items()})
+
+    def _inherited_separator(self, lines: list[str]) -> str | None:
+        """A model of one column may get a file of one column, where commas belong to the cells."""
+        like = self.like
+        if like and not like.has_header and len(like.names) == 2:
+            return like.separator
+        if like and lines and name_key(lines[0].strip().strip('"')) in map(name_key, like.names):
+            return _NO_SEPARATOR
+        return None
 
     def _find_types(self, sample: dict[str, tuple[str, ...]]) -> None:
         self.decimal, own = self.options.decimal, dict[str, str]()
@@ -156,21 +168,25 @@ class DelimitedFile(TableFile):
             raise
 
     def _cut_footer(self, block: bytearray) -> None:
-        """Remove the last lines if they are remarks: words without a separator."""
+        """Remove the last lines if they have no separator and follow a blank line or look like remarks."""
+        end, cut = len(block.rstrip()), None
         for _ in range(10 if self.layout.width > 1 else 0):
-            start = blocks.last_line_end(block, len(block.rstrip()))
-            line = block[start:].decode(errors="replace").strip("\r\n")
-            if not line or self.dialect.separator in line or '"' in line or is_value(line):
-                return
-            if line.strip(" \r\n\x1a"):
-                self.note(f"Skipped a line below the table in {self.source.name}: {quoted(line.strip())}.")
-            del block[start:]
+            start = blocks.last_line_end(block, end)
+            line = block[start:end].decode(errors="replace")
+            if self.dialect.separator in line or '"' in line or is_value(line):
+                break
+            cut = start if _REMARK.match(line.strip()) else cut
+            end = max(0, start - (2 if block[:start].endswith(b"\r\n") else 1))
+        if cut is not None:
+            if footer := block[cut:].decode(errors="replace").strip(" \r\n\x1a"):
+                self.note(f"Skipped the end of {self.source.name}, below the table: {quoted(footer)}.")
+            del block[cut:]
 
     def _uneven_row(self, row: Any, rows_before: int) -> InputError:
         return InputError(
-            f"Row {rows_before + (row.number or 1)} of {self.source.name} has {row.actual_columns} fields where "
-            f"{row.expected_columns} are expected: {quoted(row.text)}. Correct the row, or check --separator "
-            f"(taken to be {self.separator!r}), --quote and --skip-rows."
+            f"Row {rows_before + (row.number or 1)} of {self.source.name} has {row.actual_columns} fields "
+            f"where {row.expected_columns} are expected: {quoted(row.text)}. Correct the row, or check "
+            f"--separator (taken to be {self.separator!r}), --quote and --skip-rows."
         )
 
     def _endless_record(self, pending: bytearray) -> InputError:

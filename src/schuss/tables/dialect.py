@@ -57,7 +57,7 @@ class Dialect:
         return block
 
     def _balanced_end(self, data: bytearray, end: int) -> int | None:
-        """Where quotes only surround whole fields, a line break after an even number of them ends a record."""
+        """If quotes only surround whole fields, a line break after an even number of them ends a record."""
         if self.escape or not self.quote:
             return None
         text = np.frombuffer(data, np.uint8)[:end]
@@ -76,7 +76,7 @@ class Dialect:
 
     @property
     def _quoted(self) -> bytes:
-        """A quoted field. One that spans lines must end at a separator, or a stray quote would swallow rows."""
+        """A quoted field. Across lines it must end at a separator, or a stray quote would swallow rows."""
         escape = rb"\\" if self.escape else b""
         inside = rb'""|\\[\s\S]' if self.escape else b'""'
         one_line, spanning = (rb'"(?:[^"%b]++|%b)*+"' % (stops + escape, inside) for stops in (rb"\r\n", b""))
@@ -136,7 +136,7 @@ def _find_separator(lines: list[str], quote: str | None) -> str:
     if (
         _even_rows(spaced) >= max(1, len(spaced) - 2)
         and len(spaced[0]) > 1
-        and _value_share(spaced[1:] or spaced) > 0.6
+        and _value_share(spaced[1:] or spaced) > 0.5
     ):
         return " "
     return next((mark for mark in present if mark in lines[0]), ",")

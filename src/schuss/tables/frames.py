@@ -53,6 +53,11 @@ class Frame:
         self.names = tuple(map(str, names))
         self.row_count = len(native)
 
+    @property
+    def threads(self) -> int | None:
+        """How many columns to work on at once; None is one for each core."""
+        return None if self.row_count > 20_000 else 1
+
     def column(self, position: int) -> Any:
         """One column as an Arrow array."""
         return self.native.column(position)
@@ -72,7 +77,7 @@ class Frame:
                 [to_floats(column) for column in table.columns], table.schema.names
             )
         matrix = np.empty(table.shape, np.float32 if kinds == {pa.float32()} else np.float64)
-        _copy_rows(pa.table(table), matrix)
+        _copy_rows(pa.Table.from_batches([table]) if isinstance(table, pa.RecordBatch) else table, matrix)
         return matrix
 
 

@@ -25,15 +25,16 @@ from schuss.tables.readings import (
     type_option,
 )
 from schuss.tables.schema import Schema
-from schuss.tables.tally import Tally
 
 _FEW_ROWS = 10  # With fewer, distinct values are no sign of an identifier.
-_FEW_LEVELS = 100  # Up to here, even a level with one row gets a feature.
+_FEW_LEVELS = {True: 1000, False: 100}  # With and without a penalty: up to here, every level is a feature.
+_FEW_TEXTS = 100  # With fewer, every word is a feature.
 _ROWS_PER_FEATURE = 20  # What words and calendar indicators need when nothing is penalised.
 _ID_NAME = re.compile(r"(?i)(^|[\W_])(id|uuid|guid|key)$|^id[\W_]|^(unnamed: ?\d+|row[\W_]?(no|num|number))$")
 _WORD_IN_ID = re.compile(r"(aid|bid|[aou]cid|[lpmkvt]id|grid|brid|roid|uid|void|noid|loid|moid|soid)$")
 _MEASURE_NAME = re.compile(
-    r"^[txn]\d?$|time|trend|step|period|epoch|second|minute|hour|day|week|month|quarter|year|age$|size|dose|rank"
+    r"^[txn]\d?$|time|trend|step|period|epoch|second|minute|hour|day|week|month|quarter|year"
+    r"|age$|size|dose|rank"
 )
 
 
@@ -94,7 +95,7 @@ class Inference:
         if kind == "number":
             self._add_number(name, best_numbers(profile), declared=True)
         elif kind == "category":
-            self._add_category(name, profile, profile.levels.with_spellings_merged())
+            self._add_category(name, profile)
         elif kind == "text":
             self._add_text(name, profile)
         else:
@@ -102,8 +103,8 @@ class Inference:
 
     def _add_guessed(self, name: str, profile: Profile) -> None:
         numbers = best_numbers(profile)
-        if profile.categorical and not _is_prose(profile, profile.levels):
-            self._add_category(name, profile, profile.levels.with_spellings_merged())
+        if profile.categorical and not _is_prose(profile):
+            self._add_category(name, profile)
         elif self.find_ids and self._is_row_number(name, profile, numbers):
             self._leave_out(name, "identifiers")
         elif self.find_ids and _is_code(name, profile):
@@ -119,7 +120,9 @@ class Inference:
             )
         else:
             mixed = f"Read {quoted(name)} as labels, since it mixes numbers and words."
-            self._add_strings(name, profile, mixed if numbers.cells > numbers.strays else None)
+            self._add_strings(
+                name, profile, mixed if Readable(profile, ".").cells > profile.filled / 2 else None
+            )
 
     def _is_row_number(self, name: str, profile: Profile, numbers: Readable) -> bool:
         """Whether the column counts the rows from 0 or 1, in any order, and is not the obvious predictor."""
@@ -151,6 +154,8 @@ class Inference:
             self.with_gaps.append(name)
         if (spelling := Spelling(numbers.way, numbers.unit, declared)) != Spelling():
             self.spellings[name] = spelling
+        if not declared and "date" in name_key(name) and 20_000 < numbers.mean < 60_000:
+            self.notes.append(f"Read {quoted(name)} as numbers. If they stand for days, save them as dates.")
         if numbers.unit:
             self.notes.append(f"Read {quoted(name)} as numbers in {quoted(numbers.unit)}.")
         either = Readable(numbers.profile, ",", numbers.unit).cells == numbers.cells and numbers.way == "."
@@ -180,33 +185,30 @@ class Inference:
         if len(elsewhere) == 1:
             return elsewhere.pop()
         raise InputError(
-            f"Dates in column {quoted(name)}, such as {quoted(ambiguous_date(profile))}, could have the day or "
-            "the month first. Give --date-order day-first or month-first (in Python, "
+            f"Dates in column {quoted(name)}, such as {quoted(ambiguous_date(profile))}, could have the "
+            "day or the month first. Give --date-order day-first or month-first (in Python, "
             f"column_types={{{quoted(name)}: 'date-day-first'}} or 'date-month-first')."
         )
 
     def _add_strings(self, name: str, profile: Profile, note: str | None) -> None:
-        levels = profile.levels.with_spellings_merged()
-        if _is_prose(profile, levels):
+        levels = profile.levels
+        if _is_prose(profile):
             self._add_text(name, profile)
-        elif profile.filled >= _FEW_ROWS and _repeated_share(profile, levels) < 0.05:
+        elif profile.filled >= (2 if is_id_name(name) else _FEW_ROWS) and _repeated_share(profile) < 0.05:
             self._leave_out(name, "identifiers")
         elif len(levels) == 1 and levels.counts[0] == self.row_count and len(self.profiles) > 1:
             self._leave_out(name, "constant")
         else:
             self.notes += [note] if note else []
-            self._add_category(name, profile, levels)
+            self._add_category(name, profile)
 
-    def _add_category(self, name: str, profile: Profile, levels: Tally) -> None:
-        kept = levels
-        if len(levels) > _FEW_LEVELS:
+    def _add_category(self, name: str, profile: Profile) -> None:
+        kept = levels = profile.levels.with_spellings_merged()
+        if len(levels) > _FEW_LEVELS[self.penalised]:
             kept = levels.where(levels.counts >= (2 if self.penalised else 5))
-            kept = (kept if len(kept) else levels).most_common(limits.MAX_LEVELS)
-        if len(levels) < len(profile.levels):
-            merged = set(profile.levels.values.to_pylist()).difference(levels.values.to_pylist())
-            self.notes.append(
-                f"In {quoted(name)}, took {listed(sorted(merged), 3)} as respellings of other levels."
-            )
+        kept = (kept if len(kept) else levels).most_common(limits.MAX_LEVELS)
+        if respelt := profile.levels.respelt(levels):
+            self.notes.append(f"In {quoted(name)}, took {listed(respelt, 3)} as respellings of other levels.")
         if kept.counts.sum() < profile.filled:
             self.notes.append(
                 f"Column {quoted(name)} keeps its {len(kept):,} most common levels; the "
@@ -218,8 +220,8 @@ class Inference:
 
     def _add_text(self, name: str, profile: Profile) -> None:
         words = profile.all_words()
-        if self.penalised or self.row_count < _FEW_LEVELS:
-            kept = words.where(words.counts >= (2 if profile.filled >= _FEW_LEVELS else 1))
+        if self.penalised or self.row_count < _FEW_TEXTS:
+            kept = words.where(words.counts >= (2 if profile.filled >= _FEW_TEXTS else 1))
         else:
             kept = words.where(words.counts >= 5).most_common(self.row_count // _ROWS_PER_FEATURE)
         values = tuple(kept.most_common(limits.MAX_LEVELS).sorted().values.to_pylist())
@@ -232,22 +234,18 @@ class Inference:
             self._leave_out(name, "text without common words")
 
 
-def _repeated_share(profile: Profile, levels: Tally) -> float:
+def _repeated_share(profile: Profile) -> float:
     """The share of cells whose value also occurs in another row: the chance that a new row's is known."""
-    return float(levels.counts[levels.counts > 1].sum() / profile.filled)
+    counts = profile.levels.counts
+    return float(counts[counts > 1].sum() / profile.filled)
 
 
-def _is_prose(profile: Profile, levels: Tally) -> bool:
-    words = profile.word_count / profile.filled
-    is_varied = _repeated_share(profile, levels) < 0.7
+def _is_prose(profile: Profile) -> bool:
+    words, repeated = profile.word_count / profile.filled, _repeated_share(profile)
     if words >= 3:
-        return is_varied or len(levels) > (10 if words >= 6 else 10 * _FEW_LEVELS)
+        return repeated < 0.7 or len(profile.levels) > (10 if words >= 6 else 1000)
     # Short phrases that never repeat are text if their words do repeat.
-    return (
-        words >= 1.9
-        and _repeated_share(profile, levels) < 0.05
-        and 0 < len(profile.words) < profile.filled / 2
-    )
+    return words >= 1.9 and repeated < 0.05 and 0 < len(profile.words) < profile.filled / 2
 
 
 def _is_code(name: str, profile: Profile) -> bool:

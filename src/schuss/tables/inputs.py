@@ -57,7 +57,7 @@ class Input:
     def open(self) -> Iterator[IO[bytes]]:
         """The decompressed bytes, from the start. Standard input serves one reader at a time."""
         place = self._copy.fileno() if self._copy else str(self.path)
-        with self._errors(), open(place, "rb", closefd=not self._copy) as stored:  # noqa: PTH123
+        with self._errors(), open(place, "rb", closefd=not self._copy) as stored:
             stored.seek(0)
             start = stored.read(8)
             stored.seek(0)

@@ -85,7 +85,8 @@ class JsonLinesFile(TableFile):
         return pa.table(columns, list(types))
 
     def _parse_typed(self, block: bytes | bytearray, types: dict[str, Any], unexpected: str) -> Table | None:
-        if not self.is_by_line or re.search(rb"\n\s*null", b"\n" + block):
+        # Arrow would take a bare null for a row.
+        if not self.is_by_line or re.search(rb"\n[ \t]*+null", b"\n" + block):
             return None
         reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1)
         parsing = pyarrow.json.ParseOptions(pa.schema(types), unexpected_field_behavior=unexpected)
@@ -120,7 +121,7 @@ class JsonLinesFile(TableFile):
 
 
 def _flatten(record: Record, prefix: str = "") -> Record:
-    flat = {}
+    flat: Record = {}
     for key, value in record.items():
         if isinstance(value, dict):
             flat |= _flatten(value, f"{prefix}{key}.")

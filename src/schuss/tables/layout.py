@@ -16,9 +16,10 @@ Row = list[str]
 
 # Roughly a number, date, time or boolean. It only has to tell most data cells from most names.
 _VALUE = re.compile(
-    r"(?i)[-+−($€£¥ ]*+[.,]?\d[-+\d.,:/' \xa0\u202f)%$€£]*+(?:[a-z]{1,3}[-+\d.: ]*+z?)?|true|false"
+    r"(?i)[-+−($€£¥ ]*+[.,]?\d[-+\d.,:/' \xa0\u202f)%$€£]*+(?:(?!st|nd|rd|th)[a-z]{1,3}[-+\d.: ]*+z?)?|true|false"
 )
 _BRACKETED = re.compile(r"[(\[].*[)\]]")
+_UNIT = re.compile(r"(?i)[-%$€£]|°\w|usd|eur|gbp|[kcm]?(m[23²³]?|[gls]|wh?)(/\w+)?|years?|days?|hours?|min")
 _BLANKS = frozenset(GAPS + VALUE_GAPS)
 _ROWS_EXAMINED = 100
 
@@ -74,10 +75,13 @@ class _Sample:
 
     def has_numbered_names(self, row: Row) -> bool:
         """Whether the values count up as names do (0, 1, 2 or 2023, 2024), as in no other row."""
-        return (
-            _counts_up(self.split(row)[0])
-            and sum(_counts_up(self.split(other)[0]) for other in self.rows) == 1
+        values, words = self.split(row)
+        if not _counts_up(values):
+            return False
+        is_telling = (
+            words or len(values) > 4 or values[:3] == ["0", "1", "2"] or 1900 <= float(values[0]) <= 2100
         )
+        return bool(is_telling) and sum(_counts_up(self.split(other)[0]) for other in self.rows) == 1
 
     def header(self, like: Precedent | None, is_certain: bool) -> int | None:
         """The header's place in `rows`, if there is one."""
@@ -130,7 +134,7 @@ class _Sample:
         is_unit = [
             c in self.typed and cell.lower() not in GAPS and not is_value(cell) for c, cell in cells.items()
         ]
-        return all(is_unit) and (len(cells) > 1 or self.width > 2)
+        return all(is_unit) and (len(cells) > 1 or bool(_UNIT.fullmatch("".join(cells.values()))))
 
 
 def _counts_up(cells: list[str]) -> bool:
@@ -139,9 +143,7 @@ def _counts_up(cells: list[str]) -> bool:
     except ValueError:
         return False
     steps = {b - a for a, b in pairwise(numbers)}
-    if steps == {1}:
-        return len(numbers) > 2 or 1900 <= numbers[0] <= 2100 or cells == ["0", "1"]
-    return len(numbers) > 7 and min(steps) > 0
+    return steps == {1} or (len(numbers) > 7 and min(steps) > 0)
 
 
 def find_layout(
@@ -165,6 +167,8 @@ def find_layout(
         return layout
     names, body = sample.rows[top], sample.rows[top + 1 :]
     layout = Layout({}, _fields_per_row(names, body), sample.places[top] + 1, rows[sample.places[top]], notes)
+    if header is None and sample.has_numbered_names(names):
+        notes.append(f"Took the numbers in the first row of {name} as names; --no-header makes them data.")
     if len(body) > 1 and sample.is_units(body[0]):
         layout.start = sample.places[top + 1] + 1
         notes.append(

@@ -48,6 +48,8 @@ def find_column(names: Sequence[str], wanted: object, role: str = "--target") ->
         )
     close = difflib.get_close_matches(written, names[:2000], 1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
+    if list(names[:2]) == ["column0", "column1"]:
+        hint = " No header was found: give a position, or --header if the first row holds names."
     raise InputError(f"{role}: there is no column {written!r}.{hint} The columns are {listed(names, 20)}.")
 
 

@@ -49,10 +49,12 @@ def find_decimal_marks(
         elif example:
             unclear[column] = example
     shown = set(own.values())
-    if len(shown) == 1 or (usual and not shown):
+    # A comma-separated file with a column such as "1,2" may hold lists, and decimal points elsewhere.
+    is_doubtful = separator == "," and shown == {","} and any("." in cell for cell in unclear.values())
+    if (len(shown) == 1 and not is_doubtful) or (usual and not shown):
         return (shown.pop() if shown else usual), own
     for column, example in unclear.items():
-        if separator == ";" or (separator != "," and "," in example):
+        if is_doubtful or separator == ";" or (separator != "," and "," in example):
             raise InputError(
                 f"In {name}, {quoted(example)} in column {quoted(column)} could have a decimal mark or a "
                 "thousands mark. Give --decimal ',' or --decimal '.'."

@@ -16,12 +16,17 @@ _DIGITS = {
 }
 
 
+# Ranges, because RE2 takes milliseconds to compile a repeated Unicode class.
+_CURRENCY = "$¢£¥₠-⃀"
+_LETTER = "a-zA-Z%°À-ӿ一-鿿"
+
+
 def number_pattern(decimal: str) -> str:
     """The RE2 pattern of a whole cell that holds a number with this decimal mark."""
     return (
-        r"^(?P<open>\()?(?P<sign>[-+−–])? ?(?P<before>(?:[A-Z]{1,2})?\p{Sc}|USD|EUR|GBP|CHF)? ?(?P<late>[-−(])?"
-        rf"(?P<digits>{_DIGITS[decimal]})(?P<power>[eE][-+]?\d+)?(?P<last>-)?"
-        r" ?(?P<after>[\p{Sc}%°\pL][\pL%°/.]{0,11}|[ck]?m[23]|ft[23])?(?P<close>\))?$"
+        rf"^(?P<open>\()?(?P<sign>[-+−–])? ?(?P<before>[A-Z]{{0,2}}[{_CURRENCY}]|USD|EUR|GBP|CHF)? ?"
+        rf"(?P<late>[-−(])?(?P<digits>{_DIGITS[decimal]})(?P<power>[eE][-+]?\d+)?(?P<last>-)? ?"
+        rf"(?P<after>[{_CURRENCY}{_LETTER}][{_LETTER}/.]*|[ck]?m[23]|ft[23])?(?P<close>\))?$"
     )
 
 
@@ -43,7 +48,9 @@ def parse_numbers(values: Array, decimal: str) -> tuple[NDArray[np.float64], Arr
     word = to_numpy(pc.index_in(pc.ascii_lower(values), value_set=texts(_WORDS)))
     known = ~np.isnan(word)
     numbers[known] = np.array(list(_WORDS.values()))[word[known].astype(int)]
-    dressed = ~plain & matches(values, number_pattern(decimal))
+    dressed = ~plain & matches(values, r"\d")
+    if dressed.any():
+        dressed &= matches(values, number_pattern(decimal))
     if dressed.any():
         numbers[dressed], found = _parse_dressed(subset(values, dressed), decimal)
         units = pc.replace_with_mask(units, from_numpy(dressed), found)

@@ -36,6 +36,8 @@ class ReadOptions:
         for name, value, word in (("separator", self.separator, "tab"), ("quote", self.quote, "none")):
             if value not in (None, word) and (len(value) != 1 or not value.isascii() or value in "\r\n\0"):
                 raise InputError(f"--{name} must be one ASCII character or {word!r}, not {value!r}.")
+        if self.separator == (self.quote or '"'):
+            raise InputError("--separator and --quote must differ.")
         if self.skip_rows is not None and self.skip_rows < 0:
             raise InputError(f"--skip-rows cannot be negative, as {self.skip_rows} is.")
         try:

@@ -38,7 +38,7 @@ class ParquetFile(TableFile):
             row_bytes = max(16 * len(names), stored // max(1, metadata.num_rows))
             columns = list(dict.fromkeys(self.owners[name] for name in names))
             for batch in file.iter_batches(max(64, _PIECE_BYTES // row_bytes), columns=columns):
-                table = pa.table(batch).replace_schema_metadata()
+                table = pa.Table.from_batches([batch]).replace_schema_metadata()
                 while any(map(pa.types.is_struct, table.schema.types)):
                     table = table.flatten()
                 yield table.select(names)

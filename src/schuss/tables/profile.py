@@ -19,7 +19,7 @@ from schuss.tables.arrow import (
     to_numpy,
 )
 from schuss.tables.cells import VALUE_GAPS, Cells, Rows, among, row_number
-from schuss.tables.dates import CALENDAR, ORDERS, calendar_positions, parse_dates
+from schuss.tables.dates import CALENDAR, ORDERS, calendar_positions, parse_in_each_order
 from schuss.tables.numbers import parse_numbers
 from schuss.tables.tally import Tally
 from schuss.tables.words import UNSPACED, split_words, word_counts
@@ -88,8 +88,12 @@ def profile_column(column: Array, rows: Rows = 1, *, count_levels: bool = False)
     """Profile one batch. Typed numbers and dates have their levels counted only if that is asked for."""
     if is_moment(column.type) and not count_levels:
         return _profile_moments(to_numpy(to_floats(column)), rows)
-    if is_number(column.type) and not count_levels:
-        return _profile_numbers(to_floats(column), rows)
+    if is_number(column.type):
+        profile = _profile_numbers(to_floats(column), rows)
+        if count_levels:
+            cells = Cells(column)
+            profile.levels, profile.typed = Tally.of(cells.values, cells.counts() * ~cells.gaps), 0
+        return profile
     profile = _profile_cells(Cells(column), rows)
     profile.categorical = profile.filled if pa.types.is_dictionary(column.type) else 0
     return profile
@@ -174,9 +178,7 @@ def _read_numbers(profile: Profile, cells: Cells, counts: NDArray[np.intp], rows
 
 
 def _read_dates(profile: Profile, cells: Cells, counts: NDArray[np.intp], rows: Rows) -> None:
-    for order in ORDERS:
-        if order == ORDERS[0] or matches(cells.values, r"^\d\d?[-/]\d\d?[-/]").any():
-            seconds = parse_dates(cells.values, order)
+    for order, seconds in parse_in_each_order(cells.values).items():
         read, unread = ~np.isnan(seconds), np.isnan(seconds) & (counts > 0)
         if read.any():
             profile.readings[order, ""] = _date_reading(seconds[read], counts[read], cells.first(read, rows))

@@ -1,11 +1,13 @@
 """Whether a column holds numbers or dates, and how they are written. Stray cells are refused, not hidden."""
 
+from typing import Any
+
 import numpy as np
 
 from schuss.errors import InputError
 from schuss.tables.arrow import matches
 from schuss.tables.cells import VALUE_GAPS, among, quoted
-from schuss.tables.dates import ORDERS, parse_dates
+from schuss.tables.dates import NEEDS_ORDER, ORDERS, parse_dates
 from schuss.tables.numbers import parse_numbers
 from schuss.tables.profile import MARKS, Example, Profile, Reading
 
@@ -31,7 +33,7 @@ class Readable:
         read = [found.pop(key) for key in {"", unit} if key in found]
         self.cells = sum(reading.cells for reading in read)
         self.mean = sum(reading.total for reading in read) / max(1, self.cells)
-        self.calendar = sum(reading.calendar for reading in read)
+        self.calendar: Any = sum(reading.calendar for reading in read)
         self.others: dict[str | None, Reading] = found
         self.strays = profile.filled - profile.vague - self.cells
 
@@ -74,10 +76,15 @@ def best_numbers(profile: Profile) -> Readable:
     """The decimal mark and unit that read the most cells; between equals, the point."""
     candidates = [Readable(profile, mark) for mark in MARKS]
     for (way, unit), reading in sorted(profile.readings.items(), key=str):
-        # One letter after a few numbers is a slip or a code (12a), not a unit.
-        if unit and (reading.cells >= (profile.filled - profile.vague) / 2 or not unit[-1].isalpha()):
+        if unit and (not unit[-1].isalpha() or _is_unit(profile, reading)):
             candidates.append(Readable(profile, way, unit))
     return max(candidates, key=lambda readable: (readable.cells, readable.way == "."))
+
+
+def _is_unit(profile: Profile, reading: Reading) -> bool:
+    """Letters in a few cells are slips (12a); after a few repeated numbers they make labels (4G, 5G)."""
+    are_labels = 0 < len(profile.levels) <= min(_MANY_VALUES / 2, profile.filled / 3)
+    return reading.cells >= (profile.filled - profile.vague) / 2 and not are_labels
 
 
 def mixes_units(profile: Profile) -> list[str]:
@@ -93,13 +100,11 @@ def date_orders(profile: Profile) -> list[str]:
     """The orders that read the most cells. None if the dates need no order, and both if it is ambiguous."""
     cells = {order: Readable(profile, order).cells for order in ORDERS}
     best = [order for order in ORDERS if cells[order] == max(cells.values())]
-    if len(best) == 1 or not max(cells.values()):
-        return best if len(best) == 1 else []
-    return best if ambiguous_date(profile) else []
+    return best if len(best) == 1 or ambiguous_date(profile) else []
 
 
 def ambiguous_date(profile: Profile) -> str | None:
     """A cell that the two orders read as different dates."""
-    values = profile.levels.where(matches(profile.levels.values, r"^\d\d?[-/]\d\d?[-/]")).values
+    values = profile.levels.where(matches(profile.levels.values, NEEDS_ORDER)).values
     differing = np.abs(parse_dates(values, ORDERS[0]) - parse_dates(values, ORDERS[1])) > 0
     return str(values[int(differing.argmax())].as_py()) if differing.any() else None

@@ -49,7 +49,7 @@ def without_blank_rows(table: Table, header: Row | None = None) -> Table:
 
 
 def totals_label(table: Table) -> str | None:
-    """The word that marks the last row as totals: it comes first, only numbers follow, and no other row has it."""
+    """The word that marks the last row as totals, if that row has no other word and no other row has it."""
     if len(table) < 2:
         return None
     last = [

@@ -6,6 +6,7 @@ from typing import Any
 
 from schuss.errors import InputError
 from schuss.tables.arrow import is_number
+from schuss.tables.blocks import in_order
 from schuss.tables.cells import Rows
 from schuss.tables.frames import wrap
 from schuss.tables.inference import Inference, may_be_id_name
@@ -65,13 +66,18 @@ def summarise(
     wanted = [drop] if isinstance(drop, str | int) else () if drop is None else drop
     dropped = {find_column(frame.names, name, "drop") for name in wanted}
     types = _resolve_types(frame.names, column_types or {})
-    profiles, is_numeric = {}, True
-    for position, name in enumerate(frame.names):
-        if name not in dropped:
-            column = frame.column(position)
-            is_numeric &= is_number(column.type) or column.null_count == len(column)
-            count_levels = types[name] in ("category", "text") if name in types else may_be_id_name(name)
-            profiles[name] = profile_column(column, rows, count_levels=count_levels)
+    columns = {
+        name: frame.column(position) for position, name in enumerate(frame.names) if name not in dropped
+    }
+    is_numeric = all(
+        is_number(column.type) or column.null_count == len(column) for column in columns.values()
+    )
+
+    def profile(name: str) -> Profile:
+        count_levels = types[name] in ("category", "text") if name in types else may_be_id_name(name)
+        return profile_column(columns[name], rows, count_levels=count_levels)
+
+    profiles = dict(zip(columns, in_order(profile, columns, frame.threads), strict=True))
     return TableSummary(frame.names, types, profiles, frame.row_count, is_numeric)
 
 

@@ -51,6 +51,12 @@ class Tally:
             return self
         return self.where(self.counts > np.partition(self.counts, -limit - 1)[-limit - 1])
 
+    def respelt(self, merged: "Tally") -> list[str]:
+        """The strings that `with_spellings_merged` took into others."""
+        if len(merged) == len(self):
+            return []
+        return list(self.where(~to_numpy(pc.is_in(self.values, merged.values))).sorted().values.to_pylist())
+
     def with_spellings_merged(self) -> "Tally":
         """One entry for the spellings of a value, under the most common of them.
 
@@ -62,7 +68,7 @@ class Tally:
         names, leader = self.values, np.arange(len(self))
         shared = np.flatnonzero(np.bincount(groups)[groups] > 1)
         spellings = zip(-self.counts[shared], names.take(from_numpy(shared)).to_pylist(), shared, strict=True)
-        leaders: dict[int, tuple[int, str]] = {}
+        leaders: dict[int, tuple[np.intp, str]] = {}
         for _, name, position in sorted(spellings):
             top, top_name = leaders.setdefault(groups[position], (position, name))
             is_code = len(name) <= 2 and name.lower() == top_name.lower()

@@ -10,14 +10,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from schuss.errors import InputError
-from schuss.tables.arrow import Array, Table, is_number, subset, texts, to_floats, to_numpy, to_text
+from schuss.tables.arrow import Array, Table, is_number, matches, subset, texts, to_floats, to_numpy
 from schuss.tables.cells import VALUE_GAPS, Cells, Rows, among, quoted, row_number, tidy
 from schuss.tables.columns import Lookup, Spelling
 from schuss.tables.limits import MAX_CLASSES
 from schuss.tables.names import listed, name_key
 from schuss.tables.numbers import parse_numbers
 from schuss.tables.profile import Profile, profile_column
-from schuss.tables.readings import best_numbers, infinity_error
+from schuss.tables.readings import Readable, best_numbers, infinity_error
 from schuss.tables.tally import Tally
 
 TASKS = ("regression", "classification")
@@ -88,9 +88,11 @@ class TargetSummary:
             return self._many_values(task, is_numeric)
         levels = profile.levels.with_spellings_merged()
         if is_numeric and not numbers.strays:
-            return self._among_numbers(levels, task)
+            return self._among_numbers(levels, numbers, task)
         labels = levels.where(~among(levels.values, ("-", "--", ".", "–", "—")) | (len(levels) == 2)).sorted()
-        return self._classes(labels.values.to_pylist(), "its values are words")
+        respelt = profile.levels.respelt(levels)
+        remark = f" (taking {listed(respelt, 3)} as respellings)" if respelt else ""
+        return self._classes(labels.values.to_pylist(), f"its values are words{remark}")
 
     def _many_values(self, task: str | None, is_numeric: bool) -> Target:
         if task is None and is_numeric:
@@ -99,24 +101,25 @@ class TargetSummary:
 
     def _too_many_classes(self) -> InputError:
         return InputError(
-            f"The target {quoted(self.name)} has more than {MAX_CLASSES:,} different values, which is the limit "
-            "for classes. Check --target; for regression the column must hold numbers."
+            f"The target {quoted(self.name)} has more than {MAX_CLASSES:,} different values, which is the "
+            "limit for classes. Check --target; for regression the column must hold numbers."
         )
 
-    def _among_numbers(self, levels: Tally, task: str | None) -> Target:
+    def _among_numbers(self, levels: Tally, numbers: Readable, task: str | None) -> Target:
         levels = levels.where(~among(levels.values, VALUE_GAPS))
-        values, codes = np.unique(parse_numbers(levels.values, ".")[0], return_inverse=True)
+        values, codes = np.unique(parse_numbers(levels.values, numbers.way)[0], return_inverse=True)
         if self.profile.infinite:
             raise infinity_error(self.name, self.profile.infinite[0][0])
         are_classes, reason = _numbers_are_classes(self.name, values, np.bincount(codes, levels.counts))
         if task is None and not are_classes:
             return Target(self.name, None, reason)
+        reason = "--task says so" if task else reason
+        if numbers.unit or numbers.way == "," or matches(levels.values, r"^0\d").any():
+            return self._classes(levels.sorted().values.to_pylist(), reason)
         if among(levels.values, ("true", "false")).all():
             return self._classes([bool(value) for value in values], "it holds true and false")
         is_whole = (values == np.floor(values)).all() and np.abs(values).max() < 2**53
-        return self._classes(
-            values.astype(int if is_whole else float).tolist(), "--task says so" if task else reason
-        )
+        return self._classes(values.astype(int if is_whole else float).tolist(), reason)
 
     def _classes(self, labels: list[Any], reason: str) -> Target:
         if len(labels) > MAX_CLASSES:
@@ -145,15 +148,11 @@ def _numbers_are_classes(name: str, values: NDArray[np.float64], counts: NDArray
 
 def summarise_target(column: Array, name: str, rows: Rows = 1) -> TargetSummary:
     """Summarise one batch of the target column."""
-    if not is_number(column.type):
-        return TargetSummary(name, profile_column(column, rows, count_levels=True))
-    profile = profile_column(column, rows)
-    if len(pc.unique(column.slice(0, 4 * MAX_CLASSES))) <= MAX_CLASSES + 2:  # Null and NaN are no classes.
-        distinct = pc.value_counts(column)
-        cells = Cells(distinct.field("values"))
-        counts = to_numpy(distinct.field("counts")) * ~cells.gaps[cells.codes]
-        profile.levels, profile.typed = Tally.of(to_text(distinct.field("values")), counts), 0
-    return TargetSummary(name, profile)
+    # Measurements show themselves early, which saves counting them. Null and NaN are no classes.
+    is_measured = (
+        is_number(column.type) and len(pc.unique(column.slice(0, 4 * MAX_CLASSES))) > MAX_CLASSES + 2
+    )
+    return TargetSummary(name, profile_column(column, rows, count_levels=not is_measured))
 
 
 def infer_target(column: Array, name: str, task: str | None = None, rows: Rows = 1) -> Target:
@@ -165,7 +164,8 @@ def _read_numbers(column: Array, name: str, rows: Rows) -> NDArray[np.float64]:
     if is_number(column.type):
         numbers = to_numpy(to_floats(column))
     else:
-        numbers = Spelling(unit=best_numbers(profile_column(column, rows)).unit).read(column, name, rows)
+        written = best_numbers(profile_column(column, rows))
+        numbers = Spelling(written.way, written.unit).read(column, name, rows)
     for spot in np.flatnonzero(np.isinf(numbers)):
         raise infinity_error(name, row_number(rows, spot))
     return numbers

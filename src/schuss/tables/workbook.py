@@ -3,15 +3,18 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from schuss.errors import InputError, import_extra
-from schuss.tables.arrow import Table, to_text
+from schuss.tables.arrow import Table, flat, from_numpy, matches, to_numpy, to_text
 from schuss.tables.cells import quoted
 from schuss.tables.layout import find_layout
 from schuss.tables.names import listed, name_key
 from schuss.tables.notation import find_decimal_marks
-from schuss.tables.rows import without_blank_rows
+from schuss.tables.numbers import PLAIN, parse_numbers
+from schuss.tables.rows import is_blank, without_blank_rows
 from schuss.tables.table_file import TableFile
 
 _SAMPLE_ROWS = 200
@@ -45,21 +48,33 @@ class WorkbookFile(TableFile):
             True,
         )
         self.notes += layout.notes
-        body = without_blank_rows(
-            _cells(book, sheet, skip + layout.start, schema_sample_rows=None), layout.header
-        )
+        body = without_blank_rows(_body(book, sheet, skip + layout.start), layout.header)
         for position in set(range(body.num_columns)).difference(layout.columns.values()):
-            if body.column(position).null_count < len(body):
+            if not is_blank(body.column(position)).all():
                 raise InputError(
                     f"{self.source.name} has cells in a column that has no name and starts empty."
                 )
         self.table = body.select(list(layout.columns.values())).rename_columns(self.names)
-        self.decimal, own = options.decimal, dict[str, str]()
         written = [name for name in self.names if self.table[name].type == pa.large_string()]
-        if not self.decimal:
-            sample = {name: [row[layout.columns[name]] for row in rows[layout.start :]] for name in written}
-            own = find_decimal_marks(sample, None, None, self.source.name)[1]
-        self.comma_names = {name for name in written if own.get(name, self.decimal) == ","}
+        self._find_commas(
+            {name: [row[layout.columns[name]] for row in rows[layout.start :]] for name in written}
+        )
+
+    def _find_commas(self, sample: dict[str, list[str]]) -> None:
+        self.decimal = self.options.decimal
+        if self.decimal:
+            self.comma_names = set(sample) if self.decimal == "," else set()
+            return
+        marks = find_decimal_marks(sample, None, None, self.source.name)[1]
+        self.comma_names = {name for name, mark in marks.items() if mark == ","}
+        for name in self.comma_names:
+            # Among text cells, a true number 1.234 looks just like a thousand with a point.
+            if matches(self.table[name], r"^-?[1-9]\d?\d?\.\d{3}$").any():
+                raise InputError(
+                    f"Column {quoted(name)} of {self.source.name} has numbers as text with decimal "
+                    "commas, beside cells like 1.234. Store them as numbers, or give --decimal ',' if points "
+                    "mark thousands."
+                )
 
     def _choose_sheet(self, book: Any) -> str:
         names, wanted = book.sheet_names, self.options.sheet
@@ -92,8 +107,24 @@ class WorkbookFile(TableFile):
         yield pa.table(columns, names)
 
 
+def _body(book: Any, sheet: str, skip: int) -> Table:
+    """The typed cells. Among mixed types fastexcel rounds numbers to nine places, which this undoes."""
+    table = _cells(book, sheet, skip, schema_sample_rows=None)
+    floats = None
+    for position, column in enumerate(table.columns):
+        if column.type == pa.large_string() and (plain := matches(column, PLAIN)).any():
+            floats = floats or _cells(book, sheet, skip, dtypes="float")
+            exact, rounded = floats.column(position), parse_numbers(flat(column), ".")[0]
+            differs = plain & (np.abs(to_numpy(exact) - rounded) > 0)
+            column = pc.if_else(from_numpy(differs), to_text(exact), column)
+            table = table.set_column(position, table.column_names[position], column)
+    return table
+
+
 def _cells(book: Any, sheet: str, skip: int, **options: Any) -> Table:
-    table = pa.table(book.load_sheet(sheet, header_row=None, skip_rows=skip, **options).to_arrow())
+    table = pa.Table.from_batches(
+        [book.load_sheet(sheet, header_row=None, skip_rows=skip, **options).to_arrow()]
+    )
     is_text = (pa.types.is_string(kind) or pa.types.is_null(kind) for kind in table.schema.types)
     columns = [
         to_text(column) if wanted else column for column, wanted in zip(table.columns, is_text, strict=True)

@@ -14,6 +14,8 @@ from schuss.formulas.links import MULTINOMIAL
 from schuss.formulas.losses import Loss
 from schuss.formulas.primitives import namespace
 
+_SKETCHED_ROWS = 256
+
 
 def operations(values: Array) -> Any:
     """The module of block operations that suits where `values` live."""
@@ -156,6 +158,20 @@ def projected_gram(block: Block, columns: Columns, bend: Bend, basis: Floats) ->
     """basisᵀ·gram·basis, without the rounding of squaring first."""
     designs = map(columns.design, _chunks(bend(block), len(columns.index)))
     return _products((design[:, :-1] @ beside(basis, design) for design in designs), basis.shape[1])
+
+
+def gram_times(block: Block, columns: Columns, bend: Bend, basis: Floats) -> Floats:
+    """gram·basis in single precision, without the column of ones and without forming the Gram matrix."""
+    total, block = np.zeros_like(basis), bend(block)
+    there = beside(basis, block.y)
+    for start in range(0, len(block), _SKETCHED_ROWS):
+        design = columns.design(block.part(start, start + _SKETCHED_ROWS), "float32")[:, :-1]
+        total += on_host(design.T @ (design @ there))
+    return total
+
+
+def designs(block: Block, columns: Columns, bend: Bend, dtype: str) -> list[Floats]:
+    return [on_host(columns.design(bend(block), dtype))]
 
 
 def half_sparse_gram(block: Block, columns: Columns, bend: Bend | None = None) -> Floats:

@@ -11,6 +11,7 @@ from schuss.kernels.compiler import helper
 from schuss.kernels.lanes import WIDTH, gather, load, prefetch, scatter, splat, store
 
 Array = Any
+_CACHED_COLUMNS = 100_000  # A table of moments for more columns than this misses the cache.
 # Unsigned positions spare Numba's test for a negative index.
 _ONE, _TWO, _THREE, _FOUR = (np.uint64(n) for n in (1, 2, 3, 4))
 
@@ -103,6 +104,10 @@ def add_moments(X: Array, ids: Array, count: int, u: Array, table: Array) -> Non
     for i in range(count):
         fetch(X, ids[i + 4])
         start, stop = extent(X, ids[i])
+        if len(table) > _CACHED_COLUMNS:
+            first, last = extent(X, ids[i + 2])
+            for p in range(first, last):
+                prefetch(table, 4 * np.int64(indices[p]))
         weight = u[i]
         for p in range(start, stop):
             j, x = indices[p], data[p]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,11 +14,11 @@ from schuss.solvers.objective import Objective, Point
 from schuss.solvers.outputs import solve_separately
 from schuss.solvers.planner import Planner
 from schuss.solvers.protocol import Controls, Progress, Result
+from schuss.solvers.rounding import Rounding
 from schuss.solvers.stages import Stages, growing_samples
 
 DEFAULT_MAX_ITER = 2000
 _STEPS_PER_SAMPLE = 60
-_NARROWING = 0.25
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,17 @@ class Auto:
             )
 
 
+def _sampling_error(sample: Objective, stages: Stages) -> Callable[[Point], float]:
+    """A sample's optimum lies about this far above the true one, so solving closer gains nothing."""
+    share = min(0.5 * sample.outputs * (sample.size + 1) / max(sample.engine.shape.rows, 1), 0.05)
+    if stages.importance.centre is not None and sample is stages.objectives[-2] and not sample.loss.rounded:
+        share /= (
+            300  # It holds every row of a rare column, whose slow convergence is cheapest to sit out here.
+        )
+    least = 1e-12 * sample.total(sample.baseline.values)
+    return lambda point: max(share * point.value, least)
+
+
 class _Fit:
     """One run of the default solver, from the first sample to the verdict."""
 
@@ -45,9 +57,7 @@ class _Fit:
         self.tol = controls.gap_wanted(objective.loss.default_tol)
         self.max_iter = controls.max_iter or DEFAULT_MAX_ITER
         self.steps, self.iterations, self.sample_steps, self.epochs = 0, 0, 0, 0.0
-        self.reported: Floats | None = None
         self.stopped_by_user = False
-        self.width = self._first_width()
 
     def run(self, start: Floats | None) -> Result:
         objective = self.objective
@@ -57,122 +67,55 @@ class _Fit:
         first = None if start is None else objective.evaluate(start)
         self._report(*((params, values) if first is None else (first.params, first.values)), math.nan)
         if self.stopped_by_user:
-            return self._result(self.reported, math.inf if first else 1.0, "stopped")
+            return self._result(params if start is None else start, math.inf, "stopped")
         if not objective.size or not values.any():
+            self.steps += first is not None
             self._report(params, values, 0.0)
             return self._result(params, 0.0, "reached")
-        stages = growing_samples(objective, self.controls.seed)
-        self.descent = Descent(Planner(stages, self.controls.seed), self._watch)
-        if first is not None and (first.value <= objective.total(values) or not objective.loss.convex):
-            params = first.params
-        else:
-            first = None
-            for sample in stages.objectives[:-1]:
-                self.sample_steps = 0
-                params = self._settle(
-                    sample, self._enter(sample, params), self._sampling_error(sample, stages)
-                ).point.params
-        point = first if first is not None and self.width == SHARP else self._enter(objective, params)
-        if self.steps:
-            self._report_point(objective.rounded(self.width), point, math.nan)
-        outcome = self._settle(objective, point, lambda point: self.tol * objective.span(point.values))
-        values = outcome.point.values
-        gap = min(
-            objective.gap(values, outcome.excess),
-            1.0 if objective.total(values) <= objective.total(objective.baseline.values) else math.inf,
+        if first is not None and objective.loss.convex and not first.value <= objective.total(values):
+            first, self.steps = None, 1  # The baseline is a better start.
+        point, excess, ending = self._descend(first)
+        gap = objective.gap(point.values, excess)
+        if objective.total(point.values) <= objective.total(values):
+            gap = min(gap, 1.0)
+        self._report(point.params, point.values, gap)
+        return self._result(point.params, gap, ending)
+
+    def _descend(self, first: Point | None) -> Outcome:
+        objective, seed = self.objective, self.controls.seed
+        stages = growing_samples(objective, seed)
+        rounding = Rounding(objective, Descent(Planner(stages, seed), self._watch), self._count)
+        params = objective.start() if first is None else first.params
+        for sample in stages.objectives[:-1] if first is None else ():
+            self.sample_steps = 0
+            point = self._enter(rounding, sample, params)
+            params = rounding.settle(
+                sample, point, _sampling_error(sample, stages), certify=False
+            ).point.params
+        point = (
+            first
+            if first is not None and rounding.width == SHARP
+            else self._enter(rounding, objective, params)
         )
-        del self.descent  # It refers back to this object, which would keep the rows alive until a collection.
-        self._report(outcome.point.params, values, gap)
-        return self._result(outcome.point.params, gap, outcome.ending)
+        if self.steps:
+            self._report(point.params, point.values, math.nan)
+        if self.stopped_by_user:
+            return Outcome(point, point.value, "stopped")
+        return rounding.settle(
+            objective, point, lambda at: self.tol * objective.span(at.values), certify=True
+        )
 
-    def _first_width(self) -> float:
-        """Kinks start rounded off over a typical residual. So does a Huber threshold far below that."""
-        loss = self.objective.loss
-        if not loss.rounded:
-            return SHARP
-        if loss.task == "classification":
-            return 1.0
-        typical = float(self.objective.baseline.values[0])
-        if loss.kinked:
-            return max(2 * typical, SHARP)
-        return typical / loss.shape if typical > 4 * loss.shape**2 else SHARP
-
-    def _enter(self, stage: Objective, params: Floats) -> Point:
+    def _enter(self, rounding: Rounding, stage: Objective, params: Floats) -> Point:
         """Evaluate a smaller sample's answer on more rows. If it misled, go back towards the baseline."""
-        stage, origin = stage.rounded(self.width), stage.start()
-        point, limit = stage.evaluate(params), stage.total(stage.baseline.values)
-        self._count(stage, 1)
-        for share in (0.5, 0.1, 0.0):
-            if (
-                point.value <= (limit if stage.engine is self.objective.engine else 1.2 * limit)
-                or not self.steps
-            ):
+        point = rounding.evaluate(stage, params)
+        limit = stage.total(stage.baseline.values) * (1.0 if stage is self.objective else 1.2)
+        for share in (0.5, 0.1, 0.0) if self.sample_steps or self.steps else ():
+            if point.value <= limit * (1 + 1e-12):
                 break
-            point = stage.evaluate(origin + share * (params - origin))
-            self._count(stage, 1)
+            point = rounding.evaluate(stage, stage.start() + share * (params - stage.start()))
         return point
 
-    def _sampling_error(self, sample: Objective, stages: Stages) -> Callable[[Point], float]:
-        """A sample's optimum lies about this far above the true one, so solving closer gains nothing."""
-        share = 0.5 * sample.outputs * (sample.size + 1) / max(sample.engine.shape.rows, 1)
-        if stages.importance.centre is not None and sample is stages.objectives[-2]:
-            share /= 300  # It holds every row of a rare column, whose slow convergence is cheapest to sit out here.
-        return lambda point: max(min(share, 0.05) * point.value, 1e-12 * sample.total(sample.baseline.values))
-
-    def _settle(self, stage: Objective, point: Point, wanted: Callable[[Point], float]) -> Outcome:
-        """Descend on one set of rows, narrowing the kinks until their rounding no longer matters."""
-        final, loss = stage.engine is self.objective.engine, stage.loss
-        while True:
-            rounded = stage.rounded(self.width)
-            if self.width == SHARP:
-                return self.descent.run(rounded, point, wanted, final)
-            outcome = self._descend_rounded(rounded, point, wanted, final)
-            point, allowed = outcome.point, wanted(outcome.point)
-            # The slack belongs to the rounded optimum; the cross term covers the way there.
-            excess = (math.sqrt(point.slack) + math.sqrt(outcome.excess)) ** 2 if loss.kinked else point.value
-            if outcome.ending == "stopped" or (loss.kinked and excess <= allowed):
-                return Outcome(point, excess, outcome.ending if excess > allowed else "reached")
-            if not final and not loss.kinked and self.width * loss.shape < 30 * allowed:
-                return outcome
-            if self.width < 1e-13 * self._first_width():
-                return Outcome(point, excess, "stalled")
-            self.width *= (
-                max(_NARROWING, min(0.6 * allowed / point.slack, 0.7)) if point.slack > 0 else _NARROWING
-            )
-            if not loss.kinked and self.width <= loss.shape:
-                self.width = SHARP
-            point = stage.rounded(self.width).evaluate(point.params)
-            self._count(stage, 1)
-
-    def _descend_rounded(
-        self, stage: Objective, point: Point, wanted: Callable[[Point], float], final: bool
-    ) -> Outcome:
-        """Solve no closer than the rounding's own error, and certify only a point that may be the last."""
-
-        def loosely(point: Point) -> float:
-            return 0.1 * max(
-                wanted(point), point.slack if stage.loss.kinked else 0.1 * stage.loss.width * stage.loss.shape
-            )
-
-        outcome = self.descent.run(stage, point, loosely, certify=False)
-        point = outcome.point
-        if (
-            not final
-            or not stage.loss.kinked
-            or outcome.ending == "stopped"
-            or point.slack > 0.7 * wanted(point)
-        ):
-            return (
-                outcome if not final or outcome.ending != "reached" else outcome._replace(excess=point.value)
-            )
-
-        def closely(point: Point) -> float:
-            allowed = wanted(point)
-            return (math.sqrt(allowed) - math.sqrt(min(point.slack, 0.8 * allowed))) ** 2
-
-        return self.descent.run(stage, point, closely, certify=True)
-
-    def _count(self, stage: Objective, passes: int) -> None:
+    def _count(self, stage: Objective, passes: int = 1) -> None:
         self.epochs += passes * stage.engine.shape.rows / self.objective.engine.shape.rows
 
     def _watch(self, stage: Objective, point: Point, passes: int, excess: float) -> bool:
@@ -182,21 +125,15 @@ class _Fit:
             self.sample_steps += 1
             return self.sample_steps >= _STEPS_PER_SAMPLE
         self.iterations += 1
-        self._report_point(stage, point, excess)
+        self._report(point.params, point.values, (excess + point.slack) / stage.span(point.values))
         return self.stopped_by_user or self.iterations >= self.max_iter
 
-    def _report_point(self, stage: Objective, point: Point, excess: float) -> None:
-        self._report(point.params, point.values, stage.gap(point.values, excess))
-
     def _report(self, params: Floats, values: Floats, gap: float) -> None:
-        done = (
-            min(max(math.log(max(gap, 1e-300)) / math.log(min(self.tol, 0.5)), 0.0), 1.0) if gap >= 0 else 0.0
+        done = min(math.log(max(gap, 1e-300)) / math.log(min(self.tol, 0.5)), 1.0) if 0 <= gap < 1 else 0.0
+        expanded = partial(self.objective.expand, params)
+        self.stopped_by_user |= self.controls.report(
+            Progress(self.steps, self.epochs, sum(values.tolist()), expanded, gap, done)
         )
-        progress = Progress(
-            self.steps, self.epochs, float(values.sum()), lambda: self.objective.expand(params), gap, done
-        )
-        self.stopped_by_user |= self.controls.report(progress)
-        self.reported = params
 
     def _result(self, params: Floats, gap: float, ending: str) -> Result:
         params, iterations = self.objective.expand(params), max(self.iterations, 1)

@@ -13,6 +13,7 @@ import numpy as np
 
 from schuss.data.block import Floats
 from schuss.engines.dual_rows import largest_change
+from schuss.engines.protocol import Engine
 from schuss.formulas.penalties import soft_threshold
 from schuss.solvers.directions import Directions, Proposal
 from schuss.solvers.duality import dual_bound
@@ -35,6 +36,7 @@ class Verdict(NamedTuple):
     excess: float
     stale: bool = False  # A new Hessian would give a lower one.
     costly: bool = False  # Asking again is not worth it until the decrease has fallen well below this one.
+    proposal: Proposal | None = None  # A better one than was judged.
 
 
 def judge(
@@ -58,28 +60,40 @@ def judge(
         estimate = estimate * _optimism(objective, directions) + _unmeasured_excess(
             objective, gradient, hessian
         )
-    if estimate > wanted or (loss.quadratic and complete) or not loss.convex:
+    if estimate > wanted:
+        return Verdict(min(certain, estimate), proposal.outgrown)
+    if objective.has_l1:  # Coordinate descent may have missed a flat direction of its own model.
+        better = directions.propose(objective, point, careful=True)
+        estimate += _SAMPLED * max(better.decrease - proposal.decrease, 0.0)
+        if estimate > wanted:
+            return Verdict(min(certain, estimate), costly=True, proposal=better)
+    if (loss.quadratic and complete) or not loss.convex:
         return Verdict(min(certain, estimate))
     ahead = point.params + 2 * proposal.step
-    if complete and not loss.piecewise and _changes_little(objective, hessian, ahead):
+    if complete and not loss.piecewise and _changes_little(objective, hessian.rows, ahead - hessian.params):
         return Verdict(min(certain, estimate))
     if certain <= _NEARLY_CERTAIN * wanted < math.inf and not loss.piecewise:
         return Verdict(certain)
-    stale = hessian.params is not point.params and not loss.quadratic
     if (plan := planner.full_plan(objective)) is not None:
         bound = dual_bound(objective, point, proposal, plan, hessian.centre, min(wanted, certain))
-        return Verdict(min(certain, bound), stale and complete, costly=True)
-    # A slow descent shows that the estimate misses flat directions, and the flattest show up last.
-    estimate *= (_PIECEWISE if loss.piecewise else 1) * (
-        1 if complete else max(1, planner.steps / _QUICK_STEPS) ** 3
-    )
-    estimate *= _KRONECKER if len(hessian.classes) > 1 else 1
+        return Verdict(min(certain, bound), stale=complete and not loss.quadratic, costly=True)
+    estimate *= (_PIECEWISE if loss.piecewise else 1) * (_KRONECKER if len(hessian.classes) > 1 else 1)
+    if (
+        not complete
+    ):  # A slow descent shows that the estimate misses flat directions; the flattest show up last.
+        estimate *= max(1, planner.steps / _QUICK_STEPS) ** 3
     if estimate > wanted or loss.quadratic:
         return Verdict(min(certain, estimate))
     lost = _curvature_lost(objective, hessian, ahead)
-    if lost <= _STEADY:
-        return Verdict(min(certain, estimate * max(1.0, lost / _MEASURED)))
-    return Verdict(min(certain, estimate * _UNSTEADY), stale and certain > 1e3 * wanted, costly=True)
+    if (
+        lost > _STEADY
+        and not loss.piecewise
+        and not _changes_little(objective, hessian.rows, 2 * proposal.step)
+    ):
+        lost = max(lost, _UNSTEADY)
+    return Verdict(
+        min(certain, estimate * max(1.0, lost / _MEASURED)), lost > 100 and certain > 1e3 * wanted, True
+    )
 
 
 def _steepest_gradient(objective: Objective, point: Point, hessian: Hessian) -> Floats:
@@ -104,10 +118,10 @@ def _penalty_bound(objective: Objective, gradient: Floats, proposal: Proposal) -
 
 def _unmeasured_excess(objective: Objective, gradient: Floats, hessian: Hessian) -> float:
     """Columns outside the head may nearly cancel each other, leaving little but the penalty."""
-    if len(hessian.head) >= objective.size:
+    if len(hessian.head) >= objective.size or hessian.plan.rank >= objective.engine.shape.rows:
         return 0.0
     curvature = np.maximum(
-        objective.penalty.l2, hessian.diagonal / (_UNMEASURED_CONDITION * len(hessian.classes))
+        objective.penalty.l2, hessian.column_curvature / (_UNMEASURED_CONDITION * len(hessian.classes))
     )
     curvature[hessian.head] = curvature[-1] = np.inf
     return 0.5 * float(np.vdot(gradient, gradient / np.where(curvature > 0, curvature, np.inf)))
@@ -123,17 +137,17 @@ def _optimism(objective: Objective, directions: Directions) -> float:
     return worst
 
 
-def _changes_little(objective: Objective, hessian: Hessian, ahead: Floats) -> bool:
-    """Whether every row behind the Hessian's estimate keeps about the same score up to `ahead`."""
-    change = ahead - hessian.params
+def _changes_little(objective: Objective, rows: Engine, change: Floats) -> bool:
+    """Whether `change` leaves every row with about the same score."""
     typical = (change[:, :-1] ** 2 @ objective.moments.variance).max()
     if typical > 25 * _SMALL_CHANGE**2:  # Not worth a look.
         return False
-    largest = max(hessian.rows.sum(largest_change, objective.widened(change)), default=0.0)
+    largest = max(rows.sum(largest_change, objective.widened(change)), default=0.0)
     return largest * (1 + objective.loss.normalised) <= _SMALL_CHANGE
 
 
 def _curvature_lost(objective: Objective, hessian: Hessian, ahead: Floats) -> float:
     """The largest factor by which a column's curvature falls between the Hessian's point and `ahead`."""
     before, after, l2 = hessian.column_curvature, hessian.column_curvature_at(ahead), objective.penalty.l2
-    return float(np.max((before + l2) / np.maximum(after + l2, 1e-300)))
+    moving = (ahead != 0).any(axis=0)
+    return float(np.max((before + l2) / np.maximum(after + l2, 1e-300), where=moving, initial=1.0))

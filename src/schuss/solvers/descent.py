@@ -4,13 +4,16 @@ import math
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from schuss.solvers import certificate, line_search
+from schuss.solvers import line_search
+from schuss.solvers.certificate import Verdict, judge
 from schuss.solvers.directions import Directions, Proposal, remember
 from schuss.solvers.hessian import Plan
 from schuss.solvers.objective import Objective, Point
 from schuss.solvers.planner import Planner, is_complete
 from schuss.solvers.preconditioner import PrecisionError
 from schuss.solvers.proximal import directions_for
+
+_MOST_FAILURES = 8  # Steps in a row that gain nothing.
 
 Ending = Literal["reached", "stalled", "stopped"]
 
@@ -28,6 +31,7 @@ class Descent:
         """`watch` gets each new point, the passes that it took and the expected excess. True stops the descent."""
         self.planner, self.watch = planner, watch
         self.directions: Directions | None = None
+        self.judge_below = math.inf
 
     def _measure(self, objective: Objective, point: Point, plan: Plan) -> Directions:
         self.directions = None  # Frees the old estimate first.
@@ -47,65 +51,94 @@ class Descent:
         return self._measure(objective, point, plan or self.planner.plan(objective, point))
 
     def run(
-        self, objective: Objective, point: Point, wanted: Callable[[Point], float], certify: bool
+        self,
+        objective: Objective,
+        point: Point,
+        wanted: Callable[[Point], float],
+        certify: bool,
+        resume: bool = False,
     ) -> Outcome:
-        """Descend until the excess is within `wanted(point)`: by a bound if `certify`, else by a guess."""
-        directions = self._first_directions(objective, point)
+        """Descend until the excess is within `wanted(point)`: by a bound if `certify`, else by a guess.
+
+        `resume` goes on with the objective of the last run.
+        """
+        if not resume:
+            self._first_directions(objective, point)
         decreases: list[float] = []  # Since the last estimate of the Hessian.
-        passes_since, failures, retry_below = 0, 0, math.inf
+        passes_since = failures = 0
+        self.judge_below = math.inf
         while True:
-            allowed = wanted(point)
-            proposal = directions.propose(objective, point, careful=certify and _is_near(decreases, allowed))
-            excess, stale = proposal.decrease, False
-            if certify and excess <= allowed and not _creates_zeros(objective, point, proposal, failures):
-                if excess <= retry_below or failures:
-                    excess, stale, costly = certificate.judge(
-                        objective, point, directions, proposal, self.planner, allowed
-                    )
-                    retry_below = 0.1 * proposal.decrease if costly else math.inf
-                else:
-                    excess, retry_below = 2 * allowed, 2 * retry_below
-            if excess <= allowed and not _creates_zeros(objective, point, proposal, failures):
-                return Outcome(point, max(excess, 0.0), "reached")
+            allowed, proposal = wanted(point), self._propose(objective, point)
+            verdict = Verdict(proposal.decrease, proposal.outgrown)
+            if proposal.decrease <= allowed and certify:
+                proposal, verdict = self._judge(objective, point, proposal, allowed, impatient=failures > 0)
+            if verdict.excess <= allowed:
+                return Outcome(point, max(verdict.excess, 0.0), "reached")
             decreases.append(proposal.decrease)
-            plan = self.planner.plan(objective, point) if stale and excess > allowed else None
+            plan = self.planner.plan(objective, point) if verdict.stale and self._has_moved(point) else None
             if plan is None and len(decreases) > 1:
                 plan = self.planner.next_plan(
                     objective, point, passes_since, _steps_to_go(decreases, allowed)
                 )
+            if plan is None:
+                reached, passes = line_search.search(objective, point, proposal.step)
+                passes_since += passes
+                gain = 0.0 if reached is None else point.value - reached.value
+                failures = failures + 1 if gain <= 1e-15 * abs(point.value) else 0
+                if failures > _MOST_FAILURES:
+                    return self._fall_short(objective, point, "stalled")
+                if reached is not None:
+                    remember(self._current.pairs, point, reached)
+                    point = reached
+                    self.planner.count_step(objective)
+                    if self.watch(objective, point, passes, verdict.excess):
+                        return self._fall_short(objective, point, "stopped")
+                if failures:
+                    plan = self.planner.plan_after_failure(objective, point)
             if plan is not None:
-                pairs = [] if is_complete(plan, objective) else list(directions.pairs)
-                del directions  # The old estimate may be large.
-                directions = self._measure(objective, point, plan)
-                directions.pairs.extend(pairs)  # They hold what a partial estimate cannot.
-                decreases, passes_since = [], 0
-                continue
-            reached, passes = line_search.search(objective, point, proposal.step)
-            passes_since += passes
-            if reached is None or reached.value >= point.value:
-                failures += 1
-                if failures > 6:
-                    return self._fall_short(objective, point, directions, "stalled")
-            if reached is None:
-                self.planner.budget *= 4
-                directions = self._measure(objective, point, self.planner.plan(objective, point))
-                decreases, passes_since = [], 0
-                continue
-            remember(directions.pairs, point, reached)
-            point = reached
-            self.planner.steps += objective.engine is self.planner.stages.objectives[-1].engine
-            if self.watch(objective, point, passes, excess):
-                return self._fall_short(objective, point, directions, "stopped")
+                # Pairs hold what a partial estimate cannot.
+                pairs = [] if failures or is_complete(plan, objective) else list(self._current.pairs)
+                self._measure(objective, point, plan).pairs.extend(pairs)
+                decreases, passes_since, self.judge_below = (
+                    [],
+                    0,
+                    math.inf if verdict.stale else self.judge_below,
+                )
 
-    def _fall_short(
-        self, objective: Objective, point: Point, directions: Directions, ending: Ending
-    ) -> Outcome:
-        proposal = directions.propose(objective, point, careful=True)
-        return Outcome(
-            point,
-            certificate.judge(objective, point, directions, proposal, self.planner, math.inf).excess,
-            ending,
+    @property
+    def _current(self) -> Directions:
+        assert self.directions is not None
+        return self.directions
+
+    def _propose(self, objective: Objective, point: Point, careful: bool = False) -> Proposal:
+        return self._current.propose(objective, point, careful)
+
+    def _has_moved(self, point: Point) -> bool:
+        return self._current.hessian.params is not point.params
+
+    def _judge(
+        self, objective: Objective, point: Point, proposal: Proposal, allowed: float, impatient: bool
+    ) -> tuple[Proposal, Verdict]:
+        """A check that cost a pass and failed is not repeated until it may succeed."""
+        # Under L1 a coefficient that belongs at zero must get there exactly, however little that gains.
+        makes_zeros = objective.has_l1 and ((point.params == -proposal.step) & (point.params != 0)).any()
+        if not impatient and (makes_zeros or proposal.decrease > self.judge_below):
+            self.judge_below *= 1.5
+            return proposal, Verdict(2 * allowed, proposal.outgrown)
+        verdict = judge(objective, point, self._current, proposal, self.planner, allowed)
+        if verdict.costly:
+            self.judge_below = proposal.decrease * min(
+                max(0.5 * allowed / (verdict.excess or allowed), 0.03), 0.5
+            )
+        return verdict.proposal or proposal, verdict
+
+    def _fall_short(self, objective: Objective, point: Point, ending: Ending) -> Outcome:
+        if not self.planner.is_last(objective):
+            return Outcome(point, point.value, ending)
+        verdict = judge(
+            objective, point, self._current, self._propose(objective, point), self.planner, math.inf
         )
+        return Outcome(point, verdict.excess, ending)
 
 
 def _steps_to_go(decreases: list[float], allowed: float) -> float:
@@ -114,16 +147,3 @@ def _steps_to_go(decreases: list[float], allowed: float) -> float:
     rate = max(decreases[-1], 1e-300) / max(decreases[-1 - window], 1e-300)
     to_go = max(math.log(max(10 * decreases[-1] / allowed, 1e-300)), 1.0)
     return to_go * window / -math.log(rate) if rate < 1 else math.inf
-
-
-def _is_near(decreases: list[float], allowed: float) -> bool:
-    return not decreases or decreases[-1] < 1e3 * allowed
-
-
-def _creates_zeros(objective: Objective, point: Point, proposal: Proposal, failures: int) -> bool:
-    """Under L1 a coefficient that belongs at zero must get there exactly, however little that gains."""
-    return (
-        objective.has_l1
-        and not failures
-        and bool(((point.params == -proposal.step) & (point.params != 0)).any())
-    )

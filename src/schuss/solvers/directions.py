@@ -23,6 +23,7 @@ class Pair(NamedTuple):
 class Proposal(NamedTuple):
     step: Floats
     decrease: float  # What the step would gain if the model of the objective were exact.
+    outgrown: bool = False  # Much of that lies in columns that the Hessian's estimate leaves out.
 
 
 class Directions(Protocol):
@@ -57,6 +58,7 @@ class SmoothDirections:
         for pair in reversed(self.pairs):
             shares.append(np.dot(pair.step.ravel(), remainder) / pair.product)
             daxpy(pair.change.ravel(), remainder, a=-shares[-1])
+        # The newest pair sets the preconditioner's overall size.
         step = self.preconditioner.solve(remainder.reshape(point.params.shape)).ravel()
         if self.pairs:
             last = self.pairs[-1]

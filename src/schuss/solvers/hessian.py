@@ -14,6 +14,7 @@ from schuss.engines.protocol import Engine, pass_cost
 from schuss.engines.sampling import Importance
 from schuss.engines.sums import Bend, Columns
 from schuss.formulas.links import LOGIT, MULTINOMIAL
+from schuss.solvers import lowrank
 from schuss.solvers.objective import Objective
 
 _ROWS_FOR_CLASSES = 2000
@@ -27,6 +28,7 @@ class Plan(NamedTuple):
     by_class: bool  # Softmax: measure every pair of classes, not a Kronecker product.
     dtype: str
     cost: float
+    rank: int = 0  # Without a head: how many factors to add to the diagonal.
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class Hessian:
     column_curvature: Floats
     column_curvature_at: Callable[[Floats], Floats]
     remeasure: Callable[[Floats], Floats] | None  # From directions in `gram` to their curvature on all rows.
+    factors: lowrank.Factors | None = None  # Added to A.
 
     def centred(self, gradient: Floats) -> Floats:
         """A gradient in centred coordinates, with one row per row of `classes`."""
@@ -76,6 +79,8 @@ class Hessian:
     def times(self, centred: Floats) -> Floats:
         product = centred * self.diagonal
         product[:, self.head] = (centred[:, self.head] / self.scale) @ self.gram / self.scale
+        if self.factors is not None:
+            product[:, :-1] += self.factors.times(centred[:, :-1])
         return self.classes @ product if len(self.classes) > 1 else product
 
 
@@ -108,7 +113,9 @@ def measure(
 
     if not partial:
         centre, diagonal = np.zeros(objective.size), np.zeros(objective.size + 1)
-    elif objective.loss.quadratic or (level and objective.loss.link in (LOGIT, MULTINOMIAL)):
+    elif not plan.rank and (
+        objective.loss.quadratic or (level and objective.loss.link in (LOGIT, MULTINOMIAL))
+    ):
         # Every row has the same curvature, so the columns' own statistics serve.
         mean = objective.loss.terms(np.zeros((1, len(params))), params[:, -1:].T)[2]
         centre, diagonal = _centre_and_diagonal(
@@ -147,6 +154,8 @@ def measure(
         plan, params, centre, diagonal, head, scale, gram, classes, sample, objective.loss.width, diagonal,
         lambda params: curvature_at(params)[1], remeasure,
     )  # fmt: skip
+    if plan.rank:
+        return _with_factors(hessian, objective, sample, bend, weight, seed)
     return _with_class_pairs(hessian, objective, sample, columns, weight) if plan.by_class else hessian
 
 
@@ -198,6 +207,24 @@ def _centred_gram(
         by_pairs = False
     gram.flat[:: len(gram) + 1] = np.maximum(gram.diagonal(), 0.0)
     return gram, shift, total
+
+
+def _with_factors(
+    hessian: Hessian, objective: Objective, sample: Engine, bend: Bend, weight: float, seed: int
+) -> Hessian:
+    diagonal, l2 = hessian.diagonal.copy(), objective.penalty.l2[:-1]
+    typical = diagonal[-1] * objective.moments.second_moment(objective.fit_intercept)
+    columns = Columns(objective.used, hessian.centre, _unit_scale(diagonal[:-1] + l2, typical))
+    if hessian.plan.rank >= objective.engine.shape.rows:
+        factors = lowrank.all_rows(sample, bend, columns, diagonal[:-1], l2, weight)
+        diagonal[:-1] = 0
+    else:
+        factors = lowrank.sketch(sample, bend, columns, hessian.plan.rank, weight, seed)
+        explained = np.einsum("ij,ij->j", factors.rows, factors.rows) / factors.scale**2
+        diagonal[:-1] = np.maximum(
+            diagonal[:-1] - explained, 1e-3 * np.maximum(diagonal[:-1], 1e-3 * typical)
+        )
+    return replace(hessian, diagonal=diagonal, factors=factors)
 
 
 def _class_curvature(products: Floats) -> Floats:

@@ -9,7 +9,7 @@ from schuss.data.block import Floats
 from schuss.solvers.objective import Objective, Point
 
 _SUFFICIENT_DECREASE, _SUFFICIENT_FLATTENING = 1e-4, 0.9
-_MOST_TRIALS = 40
+_MOST_TRIALS = 30
 
 
 class _Trial(NamedTuple):
@@ -43,7 +43,9 @@ def search(objective: Objective, point: Point, step: Floats) -> tuple[Point | No
         else:
             high = trial
         length = 4 * length if high is None else _between(low, high, at_kink=trials % 2 == 0)
-        if high is not None and -start.slope * (high.length - low.length) <= noise:
+        if high is not None and np.array_equal(
+            point.params + length * step, point.params + low.length * step
+        ):
             break
     return best, trials
 

@@ -92,20 +92,23 @@ class Objective:
         return Point(params, value, gradient, l1_value, slack, values)
 
     def total(self, values: Floats) -> float:
-        return float(values.sum() if self.emphasis is None else values @ self.emphasis)
+        if self.emphasis is not None:
+            return float(values @ self.emphasis)
+        return sum(values.tolist())  # type: ignore[no-any-return]
 
     def span(self, values: Floats) -> float:
         """The gap's denominator: how far `values` lie below the intercept-only model's.
 
         Without an intercept the optimum may lie above that model, and is then measured from zero coefficients.
         """
-        before = self._constant_model.values
-        if self.total(values) >= self.total(before):
+        before, now = self._constant_model.values, self.total(values)
+        if not self.fit_intercept and now >= self.total(before):
             before = self.baseline.values
+        top = self.total(before)
         # Below this, the usual tolerance of the gap is rounding noise.
-        floor = (1e-6 if self.loss.kinked else 1e-9) * abs(self.total(before)) + 1e-300
+        floor = (1e-6 if self.loss.kinked else 1e-9) * abs(top) + 1e-300
         if self.emphasis is None:
-            return max(self.total(before - values), floor)
+            return max(top - now, floor)
         gains = (before - values) * self.emphasis
         return max(float(gains.min()), 1e-4 * float(gains.mean()), floor)
 
@@ -118,6 +121,8 @@ class Objective:
 
     def rounded(self, width: float) -> "Objective":
         """The same objective with its kinks rounded off over `width`."""
+        if width == self.loss.width:
+            return self
         return self._keeping_baseline(replace(self, loss=replace(self.loss, width=width)))
 
     def scaled_penalty(self, factor: float) -> "Objective":

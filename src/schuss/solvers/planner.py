@@ -8,7 +8,8 @@ import math
 
 import numpy as np
 
-from schuss.data.block import Indices
+from schuss.data.block import Floats, Indices
+from schuss.engines.local import LocalEngine
 from schuss.engines.protocol import pass_cost
 from schuss.solvers import hessian
 from schuss.solvers.hessian import Hessian, Plan, row_products_cost
@@ -17,6 +18,8 @@ from schuss.solvers.stages import Stages
 
 LARGEST_HEAD = 4096
 _LARGEST_CLASS_HEAD = 2560
+_MOST_FACTORS = 3000
+_FEW_COLUMNS = 192
 _ROWS_PER_COLUMN = 6  # Fewer, and a sample's inverse is mostly noise.
 _STEP_OVERHEAD, _MEASURE_OVERHEAD = 1e5, 2e5  # Nanoseconds of Python, counted for two threads.
 _WORTH_OF_ALL_COLUMNS = 12  # In passes over all rows.
@@ -43,6 +46,8 @@ class Planner:
         self.budget, self.single_precision = 0.0, True
         self.centre = stages.objectives[-1].moments.mean * stages.objectives[-1].fit_intercept
         self.frequent = _most_frequent(stages.objectives[-1].moments.present, np.arange(len(self.centre)))
+        whole = stages.objectives[-1]
+        self.entries = np.cumsum(whole.moments.present[self.frequent]) / whole.moments.weight
         self.steps = 0  # Taken on all rows.
         self.last: Plan | None = None
         self.last_value, self.patience = math.inf, 16
@@ -64,7 +69,7 @@ class Planner:
     def _is_richer(plan: Plan, last: Plan) -> bool:
         return (
             plan.by_class > last.by_class
-            or len(plan.head) > 1.4 * len(last.head)
+            or len(plan.head) + plan.rank > 1.4 * (len(last.head) + last.rank)
             or plan.rows > 1.9 * last.rows
         )
 
@@ -78,7 +83,9 @@ class Planner:
         plan = self.plan(objective, point)
         if plan.cost + _diagonal_cost(objective, len(plan.head)) > affordable:
             return None
-        wider = plan.by_class > last.by_class or len(plan.head) > 1.4 * len(last.head)
+        wider = plan.by_class > last.by_class or len(plan.head) + plan.rank > 1.4 * (
+            len(last.head) + last.rank
+        )
         moved = not objective.loss.quadratic and self.last_value - point.value > _MOVED * abs(point.value)
         if is_complete(plan, objective):
             return (
@@ -96,6 +103,8 @@ class Planner:
     def full_plan(self, objective: Objective) -> Plan | None:
         """The whole Hessian on all rows, if that costs little beside the descent so far."""
         by_class, size = objective.loss.normalised, objective.size
+        if not by_class and (plan := self._by_rows(objective)) is not None:
+            return plan
         if (objective.outputs * (size + 1) if by_class else size) > _LARGEST_CLASS_HEAD:
             return None
         shape, moments = objective.engine.shape, objective.moments
@@ -107,6 +116,16 @@ class Planner:
             if plan.cost + 6 * self.whole_step <= max(_CHEAP, share * self.steps * self.whole_step)
             else None
         )
+
+    def plan_after_failure(self, objective: Objective, point: Point) -> Plan:
+        self.budget *= 4
+        return self.plan(objective, point)
+
+    def is_last(self, objective: Objective) -> bool:
+        return objective.engine is self.stages.objectives[-1].engine
+
+    def count_step(self, objective: Objective) -> None:
+        self.steps += self.is_last(objective)
 
     def _hold_back(self, passes: int) -> None:
         self.budget = max(self.budget, 0.5 * passes * self.whole_step)
@@ -141,28 +160,81 @@ class Planner:
             plan = self._priced(objective, np.arange(size), math.inf, by_class=True)
             if plan.cost <= 2 * self.budget:
                 return plan
-        candidates = self._candidates(objective, point)
-        entries = np.cumsum(objective.moments.present[candidates]) / objective.moments.weight
-        size = len(candidates)
-        while size:
-            plan = self._priced(
-                objective, np.sort(candidates[:size]), float(entries[size - 1]) if sparse else math.inf
-            )
-            whole = size == len(candidates) < LARGEST_HEAD and not (sparse and objective.has_l1)
-            if plan.cost <= 1.3 * self.budget or (
-                whole and plan.cost <= _WORTH_OF_ALL_COLUMNS * self.whole_step
+        if objective.has_l1 and size > _FEW_COLUMNS:
+            return self._plan_for_l1(objective, point)
+        if (plan := self._by_rows(objective)) is not None:
+            return plan
+        if size <= LARGEST_HEAD:
+            plan = self._priced(objective, np.arange(size), self.entries[-1])
+            if (
+                plan.cost <= max(1.3 * self.budget, _WORTH_OF_ALL_COLUMNS * self.whole_step)
+                or objective.has_l1
             ):
                 return plan
-            size = size // 2 if size > 32 and (sparse or size == LARGEST_HEAD) else 0
+        return (
+            self._largest_head(objective, self.frequent, self.entries) if sparse else self._sketch(objective)
+        )
+
+    def _largest_head(self, objective: Objective, candidates: Indices, entries: Floats) -> Plan:
+        size = len(candidates)
+        while size >= min(32, len(candidates)) > 0:
+            plan = self._priced(objective, np.sort(candidates[:size]), float(entries[size - 1]))
+            if plan.cost <= 1.3 * self.budget:
+                return plan
+            size //= 2
         return self._priced(objective, candidates[:0], 0.0)
 
-    def _candidates(self, objective: Objective, point: Point) -> Indices:
-        """Columns for the head, the most frequent first. Under L1, only those that can move."""
-        present = objective.moments.present
-        if objective.has_l1 and objective.size > 256:
-            near = np.abs(point.gradient) > 0.8 * objective.penalty.l1
-            return _most_frequent(present, np.flatnonzero((near | (point.params != 0)).any(axis=0)[:-1]))
-        return self.frequent
+    def _plan_for_l1(self, objective: Objective, point: Point) -> Plan:
+        """The head holds only columns that can move: the frequent ones if sparse, else the most pressing."""
+        moving = (point.params[:, :-1] != 0).any(axis=0)
+        pull = np.abs(point.gradient[:, :-1] - point.gradient[:, -1:] * self.centre).max(axis=0)
+        l1, moments = objective.penalty.l1[:-1], objective.moments
+        if objective.engine.shape.sparse:
+            candidates = _most_frequent(moments.present, np.flatnonzero(moving | (pull > 0.8 * l1)))
+            return self._largest_head(
+                objective, candidates, np.cumsum(moments.present[candidates]) / moments.weight
+            )
+        spread = np.sqrt(moments.second_moment(objective.fit_intercept)) + 1e-300
+        pressure, count = np.where(moving, np.inf, (pull - l1) / spread), np.count_nonzero(moving)
+        size = min(
+            count + max(min(np.count_nonzero(~moving & (pull > 0.7 * l1)), 2 * count), _FEW_COLUMNS),
+            LARGEST_HEAD,
+        )
+        everything = 1.5 * size >= len(l1) and len(l1) <= LARGEST_HEAD
+        head = np.arange(len(l1)) if everything else np.sort(np.argpartition(-pressure, size)[:size])
+        return self._priced(objective, head, math.inf)
+
+    def _by_rows(self, objective: Objective) -> Plan | None:
+        """With fewer rows than columns, the whole Hessian is cheaper by way of the rows."""
+        shape, size = objective.engine.shape, objective.size
+        few = (
+            shape.rows < min(0.7 * size, _MOST_FACTORS)
+            and size > 64
+            and isinstance(objective.engine, LocalEngine)
+        )
+        if not few or objective.has_l1 or shape.rows * size > max(4 * shape.stored, 1 << 20):
+            return None
+        cost = _MEASURE_OVERHEAD + shape.rows * (3 * size + 0.014 * shape.rows * (size + shape.rows))
+        if cost > max(1.3 * self.budget, 2 * _WORTH_OF_ALL_COLUMNS * self.whole_step):
+            return None
+        return Plan(shape.rows, np.arange(0), False, "float64", cost, shape.rows)
+
+    def _sketch(self, objective: Objective) -> Plan:
+        """The more factors, the more rows it takes to tell them from noise."""
+        shape, size = objective.engine.shape, objective.size
+
+        def plan(rank: int) -> Plan:
+            rows = min(shape.rows, 48 * rank or shape.rows)
+            cost = _MEASURE_OVERHEAD + size * (rows * (2.5 + 0.06 * rank) + 0.2 * rank**2)
+            return Plan(rows, np.arange(0), False, "float32", cost, rank)
+
+        rank = 32
+        while (
+            2 * rank <= min(_MOST_FACTORS, shape.rows // 4, size // 4)
+            and plan(2 * rank).cost <= 1.3 * self.budget
+        ):
+            rank *= 2
+        return plan(rank if min(shape.rows, size) > 2 * rank else 0)
 
     def _priced(
         self, objective: Objective, head: Indices, entries: float, by_class: bool = False, whole: bool = False
@@ -180,7 +252,7 @@ class Planner:
         factorisations = min(k, 5) if objective.loss.normalised and not by_class else 1
         fixed = _MEASURE_OVERHEAD + factorisations * size**2 * (10 + 0.014 * size)
         per_row = (
-            min(row_products_cost(size, entries, dtype))
+            min(row_products_cost(size, entries if shape.sparse else math.inf, dtype))
             + (step_cost(objective) - _STEP_OVERHEAD) / shape.rows
             + 10
         )
@@ -196,7 +268,8 @@ class Planner:
 
 def is_complete(plan: Plan, objective: Objective) -> bool:
     """Whether the plan's only error is that of sampling."""
-    return plan.by_class or (len(plan.head) == objective.size and not objective.loss.normalised)
+    whole = len(plan.head) == objective.size or plan.rank >= objective.engine.shape.rows
+    return plan.by_class or (whole and not objective.loss.normalised)
 
 
 def _most_frequent(present: np.ndarray, columns: Indices) -> Indices:

@@ -7,6 +7,7 @@ from scipy.linalg import blas, eigh, lapack
 
 from schuss.data.block import Floats
 from schuss.solvers.hessian import Hessian
+from schuss.solvers.lowrank import woodbury
 from schuss.solvers.objective import Objective
 
 # The smallest eigenvalue, against a unit diagonal, that products in each precision still resolve.
@@ -23,7 +24,7 @@ class Preconditioner:
         self.hessian, self.emphasis = hessian, objective.emphasis
         self.l2 = hessian.spread(objective.penalty.l2)
         self.rotation: Floats | None = None
-        self.groups: list[tuple[slice | np.ndarray, Floats, Callable[[Floats], Floats]]] = []
+        self.groups: list[tuple[slice | np.ndarray, Callable[[Floats], Floats]]] = []
         if len(hessian.classes) == 1:
             self._add_group(slice(None), 1.0)
             return
@@ -35,35 +36,44 @@ class Preconditioner:
             self._add_group(np.flatnonzero(levels == level), _CLASS_STEP**level)
 
     def _add_group(self, rows: slice | np.ndarray, strength: float) -> None:
-        total = strength * self.hessian.diagonal + self.l2
+        hessian = self.hessian
+        total = strength * hessian.diagonal + self.l2
         inverse = 1 / np.where(total > 0, total, np.inf)
-        self.groups.append((rows, inverse, _head_solver(self.hessian, strength, self.l2[self.hessian.head])))
+        coupled: slice | np.ndarray = hessian.head
+        if hessian.factors is not None:
+            coupled, solve_coupled = slice(-1), woodbury(hessian.factors, strength, total[:-1])
+        elif len(hessian.head):
+            solve_scaled = _head_solver(hessian, strength, self.l2[hessian.head])
+            coupled = slice(len(hessian.head)) if hessian.head[-1] == len(hessian.head) - 1 else hessian.head
+
+            def solve_coupled(gradient: Floats) -> Floats:
+                return solve_scaled(gradient * hessian.scale) * hessian.scale
+
+        def solve(gradient: Floats) -> Floats:
+            step = gradient * inverse
+            if hessian.factors is not None or len(hessian.head):
+                step[:, coupled] = solve_coupled(gradient[:, coupled])
+            return step
+
+        self.groups.append((rows, solve))
 
     def solve(self, gradient: Floats) -> Floats:
         """The step that would change the gradient by `gradient`."""
-        hessian = self.hessian
-        centred = hessian.centred(gradient)
-        if self.rotation is not None:
+        centred = self.hessian.centred(gradient)
+        if self.rotation is None:
+            centred = self.groups[0][1](centred)
+        else:
             centred = self.rotation.T @ centred
-        for rows, inverse, solve_head in self.groups:
-            group = centred[rows]
-            head = group.take(hessian.head, axis=1)
-            group *= inverse
-            if head.size:
-                group[:, hessian.head] = solve_head(head * hessian.scale) * hessian.scale
-            if self.rotation is not None:
-                centred[rows] = group
-        if self.rotation is not None:
+            for rows, solve in self.groups:
+                centred[rows] = solve(centred[rows])
             centred = self.rotation @ centred
         if self.emphasis is not None:
             centred /= self.emphasis[:, None]
-        return hessian.uncentred_step(centred)
+        return self.hessian.uncentred_step(centred)
 
 
 def _head_solver(hessian: Hessian, strength: float, l2: Floats) -> Callable[[Floats], Floats]:
     """A function that solves, row by row, with strength·gram plus the penalty."""
-    if not len(l2):
-        return np.copy
     ridge = l2 * hessian.scale**2
 
     def matrix() -> Floats:

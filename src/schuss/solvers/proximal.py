@@ -32,32 +32,35 @@ class ProximalDirections:
         hessian = self.hessian
         gradient, l1 = hessian.centred(point.gradient), hessian.spread(objective.penalty.l1)
         origin = point.params.reshape(gradient.shape)
-        working, left_out = self._working_set(origin, gradient, l1)
+        # A diagonal says little about dense columns, so only those in the head may leave zero.
+        confined = not objective.engine.shape.sparse and len(hessian.head) < objective.size
+        working, left_out = self._working_set(origin, gradient, l1, confined)
         model = _Model(hessian, working, hessian.spread(objective.penalty.l2), self.pairs)
         origin, gradient, l1 = (a.take(model.columns, axis=-1) for a in (origin, gradient, l1))
         x = model.minimise(origin, gradient, l1, careful)
         step = np.zeros((len(x), len(hessian.diagonal)))
         step[:, model.columns] = x - origin
-        return Proposal(hessian.uncentred_step(step), left_out - model.value(x, origin, gradient, l1))
+        gain = -model.value(x, origin, gradient, l1)
+        return Proposal(hessian.uncentred_step(step), gain + left_out, confined and left_out > gain)
 
-    def _working_set(self, origin: Floats, gradient: Floats, l1: Floats) -> tuple[np.ndarray, float]:
+    def _working_set(
+        self, origin: Floats, gradient: Floats, l1: Floats, confined: bool
+    ) -> tuple[np.ndarray, float]:
         """Which columns may move, and about what the others would gain if they could."""
-        working = (origin != 0).any(axis=0) | (l1 == 0)
-        excess = np.abs(gradient).max(axis=0) - l1
-        newcomers = np.flatnonzero(~working & (excess > -0.1 * l1))
+        hessian, working = self.hessian, (origin != 0).any(axis=0) | (l1 == 0)
         for pair in self.pairs:
             working |= (pair.step.reshape(origin.shape) != 0).any(axis=0)
-        room, left_out = max(np.count_nonzero(working), _FEWEST_NEWCOMERS), 0.0
-        if len(newcomers) > room:
-            excess = excess[newcomers]
-            gains = excess * np.abs(excess) / np.maximum(self.hessian.diagonal[newcomers], 1e-100)
-            order = np.argpartition(-gains, room)
-            newcomers, left_out = (
-                newcomers[order[:room]],
-                0.5 * float(np.maximum(gains[order[room:]], 0).sum()),
-            )
-        working[newcomers] = True
-        return working, left_out
+        excess = np.abs(gradient).max(axis=0) - l1
+        waiting = np.flatnonzero(~working & (excess > -0.1 * l1))
+        gains = (
+            0.5 * excess[waiting] * np.abs(excess[waiting]) / np.maximum(hessian.diagonal[waiting], 1e-100)
+        )
+        room = max(np.count_nonzero(working), _FEWEST_NEWCOMERS)
+        if confined or len(hessian.head) + 1 >= len(l1):
+            working[hessian.head] = True
+        else:
+            working[waiting if len(waiting) <= room else waiting[np.argpartition(-gains, room)[:room]]] = True
+        return working, float(gains[(gains > 0) & ~working[waiting]].sum())
 
 
 class _Model:

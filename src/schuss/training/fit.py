@@ -18,6 +18,7 @@ from schuss.solvers.protocol import Controls, Result, Solver
 from schuss.solvers.registry import find_solver
 from schuss.solvers.threshold import estimate_threshold
 from schuss.threads import single_threaded_blas, thread_count
+from schuss.training import running
 from schuss.training.dataset import Dataset
 from schuss.training.inference import infer
 from schuss.training.monitor import Callback, Monitor
@@ -71,7 +72,7 @@ def train(
             baseline=np.concatenate([part.baseline.intercept for part in parts]),
             spread=np.sqrt(problem.moments.variance),
             thresholds=np.array([part.loss.shape for part in parts]) if estimated else None,
-            state=result.state,
+            state=result.state or running.after_fit(problem.moments, data.engine.shape.rows),
             search=found,
             inference=inference,
         )

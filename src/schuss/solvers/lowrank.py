@@ -1,0 +1,72 @@
+"""For many dense columns: the Hessian as a diagonal plus a few factors, and solving with it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from schuss.data.block import Floats
+from schuss.engines import sums
+from schuss.engines.protocol import Engine
+from schuss.engines.sampling import generator
+from schuss.engines.sums import Bend, Columns
+
+_SINGLE_PRECISION_TRACE = 3e4  # Woodbury's formula cancels by about this factor.
+_WEAKEST_RIDGE = 1e-9
+
+
+class Factors(NamedTuple):
+    """The matrix (rows / scale)ᵀ·(rows / scale), over the coefficients."""
+
+    rows: Floats
+    scale: Floats
+    products: Floats | None = None  # rows·rowsᵀ, where the scale makes the rest of the Hessian the identity.
+
+    def times(self, step: Floats) -> Floats:
+        return (step / self.scale).astype(self.rows.dtype) @ self.rows.T @ self.rows / self.scale  # type: ignore[no-any-return]
+
+
+def all_rows(
+    engine: Engine, bend: Bend, columns: Columns, diagonal: Floats, l2: Floats, weight: float
+) -> Factors:
+    """With fewer rows than columns, the rows themselves are the factors, and nothing is left for a diagonal."""
+    scale = 1 / np.sqrt(np.maximum(l2, _WEAKEST_RIDGE * np.where(diagonal > 0, diagonal, columns.scale**-2)))
+    dtype = "float32" if diagonal @ scale**2 < _SINGLE_PRECISION_TRACE else "float64"
+    scaled = Columns(columns.index, columns.shift, scale / np.sqrt(weight))
+    (design,) = engine.sum(sums.designs, scaled, bend, dtype, passes=0)
+    rows = design[:, :-1]
+    return Factors(rows, scale, (rows @ rows.T).astype(np.float64))
+
+
+def sketch(sample: Engine, bend: Bend, columns: Columns, rank: int, weight: float, seed: int) -> Factors:
+    """The Nyström approximation after one power iteration (Frangella, Tropp and Udell, 2023)."""
+    probes = generator(seed).standard_normal((len(columns.index), rank), np.float32)
+    for _ in range(2):
+        basis = probes @ _inverse_root(probes.T @ probes)
+        probes = sample.sum(sums.gram_times, columns, bend, basis, passes=3 + rank / 8) / np.float32(weight)
+    return Factors(np.ascontiguousarray((probes @ _inverse_root(basis.T @ probes)).T), columns.scale)
+
+
+def _inverse_root(matrix: Floats) -> Floats:
+    """Leaves out the directions that single precision does not resolve."""
+    values, vectors = np.linalg.eigh(matrix.astype(np.float64))
+    kept = values > 1e-6 * values[-1]
+    return (vectors[:, kept] / np.sqrt(values[kept])).astype(np.float32)  # type: ignore[no-any-return]
+
+
+def woodbury(factors: Factors, strength: float, diagonal: Floats) -> Callable[[Floats], Floats]:
+    """A function that solves, row by row, with diag(diagonal) + strength·factors."""
+    rows, scale, products = factors
+    inverse = np.ones(len(scale)) if products is not None else 1 / (diagonal * scale**2)
+    core = (rows * inverse) @ rows.T if products is None else products.copy()
+    core.flat[:: len(core) + 1] += 1 / strength + 10 * np.finfo(rows.dtype).eps * core.diagonal()
+    factor = linalg.cho_factor(core.T, lower=True, overwrite_a=True, check_finite=False)
+
+    def solve(gradient: Floats) -> Floats:
+        plain = gradient * (scale * inverse)
+        size = np.abs(plain).max() or 1.0  # Keeps single precision in range.
+        along = linalg.cho_solve(factor, rows @ (plain / size).astype(rows.dtype).T, check_finite=False)
+        return (plain - (along.T.astype(rows.dtype) @ rows) * (size * inverse)) * scale  # type: ignore[no-any-return]
+
+    return solve

@@ -212,6 +212,7 @@ def test_spellings_of_a_level_are_one_level():
     schema, matrix = encode_training_frame(pa.table({"c": ["Köln", "Köln", "KÖLN.", "Ko\u0308ln ", "Bonn"]}))
     assert features(schema, matrix) == {"c=Bonn": [0, 0, 0, 0, 1], "c=Köln": [1, 1, 1, 1, 0]}
     assert "'KÖLN.'" in schema.notes[0]
+    assert list(fit({"x": [1, 5, 2], "constant": ["Bonn", "BONN", "Bonn"]})) == ["x"]
 
 
 @pytest.mark.parametrize(

@@ -191,16 +191,19 @@ class Inference:
         )
 
     def _add_strings(self, name: str, profile: Profile, note: str | None) -> None:
-        levels = profile.levels
         if _is_prose(profile):
             self._add_text(name, profile)
         elif profile.filled >= (2 if is_id_name(name) else _FEW_ROWS) and _repeated_share(profile) < 0.05:
             self._leave_out(name, "identifiers")
-        elif len(levels) == 1 and levels.counts[0] == self.row_count and len(self.profiles) > 1:
+        elif self._is_constant(profile) and len(self.profiles) > 1:
             self._leave_out(name, "constant")
         else:
             self.notes += [note] if note else []
             self._add_category(name, profile)
+
+    def _is_constant(self, profile: Profile) -> bool:
+        levels = profile.levels
+        return len(levels) < 20 and levels.with_spellings_merged().counts.tolist() == [self.row_count]
 
     def _add_category(self, name: str, profile: Profile) -> None:
         kept = levels = profile.levels.with_spellings_merged()

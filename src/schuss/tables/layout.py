@@ -16,7 +16,8 @@ Row = list[str]
 
 # Roughly a number, date, time or boolean. It only has to tell most data cells from most names.
 _VALUE = re.compile(
-    r"(?i)[-+−($€£¥ ]*+[.,]?\d[-+\d.,:/' \xa0\u202f)%$€£]*+(?:(?!st|nd|rd|th)[a-z]{1,3}[-+\d.: ]*+z?)?|true|false"
+    r"(?i)[-+−($€£¥ ]*+[.,]?\d[-+\d.,:/' \xa0\u202f)%$€£]*+"
+    r"(?:(?!st|nd|rd|th)[a-z]{1,3}[-+\d.: ]*+z?)?|true|false"
 )
 _BRACKETED = re.compile(r"[(\[].*[)\]]")
 _UNIT = re.compile(r"(?i)[-%$€£]|°\w|usd|eur|gbp|[kcm]?(m[23²³]?|[gls]|wh?)(/\w+)?|years?|days?|hours?|min")

@@ -129,6 +129,14 @@ def test_a_worker_killed_during_the_fit(client, small_tasks):
     assert_same_model(model, expected, X)
 
 
+def test_scattered_data_that_is_lost_is_an_error(client):
+    X, y = numeric(3000)
+    piece = client.scatter(X)
+    client.cancel(piece)
+    with pytest.raises(SchussError, match="cannot compute it again"):
+        LinearClassifier().fit(da.from_delayed(piece, X.shape, meta=X[:0]), y)
+
+
 def test_an_address_without_a_scheduler(tmp_path):
     (tmp_path / "a.csv").write_text("x,y\n1,0\n2,1\n")
     with distributed.LocalCluster(n_workers=0, **LOOPBACK) as empty:
@@ -167,6 +175,13 @@ class TestWithoutACluster:
         X, y = numeric(classes=3)
         model = LinearClassifier(class_weight={0: 0, 1: 1, 2: 2}, **TIGHT)
         assert_same_model(clone(model).fit(da.from_array(X, (UNEVEN, 6)), y), model.fit(X, y), X)
+
+    def test_gd_runs_and_sgd_names_the_alternatives(self):
+        X, y = numeric(3000)
+        lazy, model = da.from_array(X, (1000, 6)), LinearClassifier(solver="gd", tol=1e-10)
+        assert_same_model(model.fit(lazy, y), LinearClassifier(**TIGHT).fit(X, y), X)
+        with pytest.raises(InputError, match="solver='auto', 'gd' or 'exact'"):
+            LinearClassifier(solver="sgd").fit(lazy, y)
 
     def test_a_shuffled_dataframe_keeps_its_labels(self):
         X, y = numeric(4000)

@@ -172,13 +172,26 @@ def test_an_exposure_is_an_offset_of_its_logarithm(tmp_path):
         model.predict(Files(tmp_path / "a.csv"))
 
 
-@pytest.mark.parametrize("solver", ["sgd", "gd"])
+@pytest.mark.parametrize("solver", ["sgd", "saga", "gd"])
 def test_descents_train_on_a_file_sorted_by_label(sorted_rows, solver):
     X, y, pattern = sorted_rows
     model = LinearClassifier(solver=solver).fit(Files(pattern, memory="4MB"))
     best = log_loss(y, LogisticRegression(solver="newton-cholesky").fit(X, y).predict_proba(X))
     constant = log_loss(y, np.full(len(y), y.mean()))
     assert (log_loss(y, model.predict_proba(frame_of(X))) - best) / (constant - best) < 0.01
+
+
+def test_the_search_for_alpha_and_standard_errors(tmp_path):
+    X, y = numeric(20_000)
+    files = Files(write(frame_of(X, y=y), tmp_path), memory="1MB")
+    searched = LinearClassifier(alpha="cv", alphas=4, cv=3, **TIGHT).fit(files)
+    assert_same_model(
+        searched, LinearClassifier(alpha=searched.alpha_, **TIGHT).fit(frame_of(X), y), frame_of(X)
+    )
+    assert searched.cv_scores_.mean(axis=0).min() == pytest.approx(
+        log_loss(y, searched.predict_proba(files)), rel=0.01
+    )
+    assert str(LinearRegressor().fit(files).summary()) == str(LinearRegressor().fit(frame_of(X), y).summary())
 
 
 def test_a_model_of_an_array_scores_a_file(tmp_path):

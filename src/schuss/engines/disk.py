@@ -76,7 +76,7 @@ class DiskEngine:
 
     def sum(self, function: Callable[..., Total], *args: Any, passes: float = 1.0) -> Total:
         totals = self._each(lambda part: LocalEngine(part.load()).sum(function, *args, passes=passes))
-        return reduce(operator.add, totals)
+        return reduce(operator.iadd, totals)
 
     def map(self, function: Callable[..., Block], *args: Any) -> Engine:
         """Samples are gathered into full blocks, so that a pass over them does not read all the data."""

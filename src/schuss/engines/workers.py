@@ -98,13 +98,16 @@ class Workers:
 def connected(address: str) -> Iterator[Workers]:
     """The workers of a running scheduler."""
     distributed = import_extra("distributed", "dask")
+    from dask.config import get
+    from dask.utils import parse_timedelta
+
     try:
         client = distributed.Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ClusterError(f"Cannot connect to a Dask scheduler at {address}: {error}") from error
     with client:
         try:
-            client.wait_for_workers(1, timeout=client._timeout)
+            client.wait_for_workers(1, timeout=parse_timedelta(get("distributed.comm.timeouts.connect")))
         except TimeoutError as error:
             raise ClusterError(f"The Dask scheduler at {address} has no workers.") from error
         yield Workers(client)

@@ -30,8 +30,8 @@ class TableEncoder:
 
     @property
     def row_bytes(self) -> int:
-        """Sparse rows grow only in step with their raw batch, which is bounded."""
-        return 0 if self.schema.is_sparse else 8 * sum(self.schema.widths)
+        """What bounds a block besides its raw batch: levels that become dense columns."""
+        return 0 if self.schema.is_sparse or self.is_final else 8 * sum(self.schema.widths)
 
     def matrix(self, X: Any, rows: Rows) -> Matrix:
         if isinstance(X, np.ndarray):

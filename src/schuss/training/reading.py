@@ -1,5 +1,6 @@
 """One read of training files. The schema is known only at the end, so batches are kept raw until then."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from schuss.data.block import Floats
+from schuss.engines.layers import BLOCK_BYTES
 from schuss.errors import InputError
 from schuss.tables.arrow import Table, from_numpy, is_number, subset, to_floats, to_numpy
 from schuss.tables.cells import Cells, Rows, quoted, row_number
@@ -28,6 +30,15 @@ from schuss.tables.targets import (
 from schuss.training.files import Files
 
 LIBSVM_TARGET = "label"
+_BYTES_PER_COLUMN = 1 << 16  # With less in a batch, Python's work per column takes most of the time.
+_TEXT_SWELLING, _LEAST_TEXT = 8, 1 << 20
+
+
+def rows_at_once(table: Table, room: int) -> int:
+    """Counting and encoding levels, words and dates takes many times the memory of the text itself."""
+    size = sum(column.nbytes for column in table.itercolumns() if not is_number(column.type))
+    pieces = math.ceil(size / max(room // _TEXT_SWELLING, _LEAST_TEXT))
+    return max(math.ceil(len(table) / max(pieces, 1)), 1)
 
 
 class Roles(NamedTuple):
@@ -125,10 +136,18 @@ class TableReading:
         as_text = frozenset(name for name, kind in types.items() if kind in ("category", "text"))
         return cls(roles, files.options, source.precedent(target), dropped, types, as_text)
 
-    def batches(self, inputs: Sequence[Input], batch_bytes: int, messages: list[str]) -> Iterator[Batch]:
-        """`messages` gets what the reader has to say, after the last batch."""
+    def batches(self, inputs: Sequence[Input], room: int, messages: list[str]) -> Iterator[Batch]:
+        """Batches of at most about `room` bytes. `messages` gets the reader's notes after the last one."""
         source = open_table(inputs, self.options, like=self.precedent)
-        yield from source.batches(as_text=self.as_text, batch_bytes=batch_bytes)
+        size = min(room, max(BLOCK_BYTES, _BYTES_PER_COLUMN * len(source.names)))
+        for batch in source.batches(as_text=self.as_text, batch_bytes=size):
+            most = rows_at_once(batch.table, room)
+            if len(batch.table) <= most:
+                yield batch
+                continue
+            for start in range(0, len(batch.table), most):  # Copies, as a slice would be stored whole.
+                rows = from_numpy(np.arange(start, min(start + most, len(batch.table))))
+                yield Batch(batch.table.take(rows), batch.kept, batch.first_row + start)
         messages += source.notes
 
     def survey(self, batch: Batch) -> tuple[Survey, Raw]:
@@ -168,11 +187,11 @@ class LibsvmReading:
     n_jobs: int | None
     roles = Roles(LIBSVM_TARGET)
 
-    def batches(self, inputs: Sequence[Input], batch_bytes: int, messages: list[str]) -> Iterator[Any]:
+    def batches(self, inputs: Sequence[Input], room: int, messages: list[str]) -> Iterator[Any]:
         from schuss.tables.libsvm import libsvm_batches
 
-        first, row = self.first_index or 0, 1
-        for rows in libsvm_batches(inputs, first_index=first, batch_bytes=batch_bytes, n_jobs=self.n_jobs):
+        first, size, row = self.first_index or 0, min(room, BLOCK_BYTES), 1
+        for rows in libsvm_batches(inputs, first_index=first, batch_bytes=size, n_jobs=self.n_jobs):
             yield Raw(rows.X, pa.table([from_numpy(rows.y)], [LIBSVM_TARGET]), row)
             row += len(rows.y)
 

@@ -17,7 +17,7 @@ from schuss.tables.reader import open_table
 from schuss.tables.schema import Schema
 from schuss.tables.targets import Target
 from schuss.training.files import Files
-from schuss.training.reading import LIBSVM_TARGET, Roles, check_libsvm_options
+from schuss.training.reading import LIBSVM_TARGET, Roles, check_libsvm_options, rows_at_once
 
 
 class Scored(NamedTuple):
@@ -69,16 +69,16 @@ def _libsvm_scores(model: Model, files: Files, notes: dict[str, Any], labelled: 
         batch_bytes=size,
         n_jobs=model.settings.n_jobs,
     ):
-        cuts = _cuts(len(labels), 16 * len(model.params), size)
+        cuts = _cuts(len(labels), 2 * size // (16 * len(model.params)))
         for cut in cuts:
             y = target.encode(from_numpy(labels[cut]), row + cut.start)[:, None] if labelled else None
             yield Scored(model.matrix_scores(X if len(cuts) == 1 else X[cut]), y)
         row += len(labels)
 
 
-def _cuts(rows: int, row_bytes: int, size: int) -> list[slice]:
+def _cuts(rows: int, most: int) -> list[slice]:
     """Encoded rows and their scores can be far larger than the batch that they come from."""
-    most = max(2 * size // row_bytes, 1)
+    most = max(most, 1)
     return [slice(start, start + most) for start in range(0, max(rows, 1), most)]
 
 
@@ -100,7 +100,7 @@ def _table_scores(
         keep=keep,
         batch_bytes=size,
     ):
-        for cut in _cuts(len(batch.table), row_bytes, size):
+        for cut in _cuts(len(batch.table), min(2 * size // row_bytes, rows_at_once(batch.table, 4 * size))):
             table, rows = batch.table[cut], batch.first_row + cut.start
             if labelled:
                 found = roles.labelled(table, target, rows)

@@ -7,6 +7,8 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
 from schuss.engines import disk, layers
 from schuss.engines.cluster import ClusterEngine, Held
 from schuss.engines.disk import DiskEngine, Part
@@ -46,7 +48,7 @@ class LocalStore:
             return survey, shelf.put({"X": raw.X}), shelf.put(raw[1:])
 
         total: Survey | None = None
-        batches = reading.batches(self.inputs, self.block_bytes, self.messages)
+        batches = reading.batches(self.inputs, self.cache.budget // (16 * self.lanes), self.messages)
         for survey, features, rest in in_order(store, batches, self.lanes):
             self.batches.append(_Stored(features, rest, total.rows if total else 0))
             total = total + survey if total else survey
@@ -73,6 +75,7 @@ class LocalStore:
         for encoded in in_order(encode, _emptying(self.batches), self.lanes):
             parts += [part for part, _ in encoded]
             size += sum(part_size for _, part_size in encoded)
+        pa.default_memory_pool().release_unused()  # The solver allocates elsewhere.
         size += _SOLVER_BYTES * encoding.outputs * sum(part.shape.rows for part in parts)
         if size > disk.DATA_SHARE * self.cache.budget:
             return DiskEngine(parts, self.cache, self.threads)
@@ -93,7 +96,7 @@ class _FileRows:
         self.name = source.name
         self.messages: list[str] = []
         with located(self.name):
-            batches: Iterator[Any] = reading.batches([source], layers.BLOCK_BYTES, self.messages)
+            batches: Iterator[Any] = reading.batches([source], 4 * layers.BLOCK_BYTES, self.messages)
             surveys, self.batches = zip(*map(reading.survey, batches), strict=True)
         self.survey: Survey = reduce(operator.add, surveys)
 

@@ -65,6 +65,16 @@ def test_scores_and_path_are_those_of_separate_fits(estimator, target, storage):
     np.testing.assert_allclose(found.coef_, path[ALPHAS.index(found.alpha_)], atol=5e-3)
 
 
+def test_an_outlying_row_does_not_stall_the_path():
+    rows, labels = X.copy(), y > 0
+    rows[labels.argmax(), :2] = 1e6 * np.sign(np.corrcoef(X[:, :2].T, y)[-1, :2])
+    found = LinearClassifier(alpha="cv", l1_ratio=1.0, alphas=np.geomspace(1e-2, 1e-8, 10), cv=2).fit(
+        rows, labels
+    )
+    alone = LinearClassifier(alpha=1e-8, l1_ratio=1.0).fit(rows, labels)
+    np.testing.assert_allclose(found.coef_path_[-1], alone.coef_, atol=0.01)
+
+
 def test_agrees_with_scikit_learn():
     peer = LassoCV(alphas=20, eps=1e-4, cv=KFold(4), tol=1e-10, max_iter=100_000).fit(X, y)
     ours = LinearRegressor(alpha="cv", alphas=peer.alphas_, l1_ratio=1, penalty_scale=None, cv=KFold(4)).fit(

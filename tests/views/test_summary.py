@@ -121,6 +121,16 @@ def test_a_column_that_separates_some_rows(loss):
     np.testing.assert_allclose(table.std_error[:5], peer_fit(loss, DESIGN, ~flag).bse, rtol=1e-5)
 
 
+def test_a_separated_level_leaves_the_others_their_errors():
+    estimator, target, _ = FAMILIES["log_loss"]
+    flag = (target == 0) & (np.arange(400) < 20)
+    table = estimator.fit(np.hstack((X, np.eye(4)[np.where(flag, 3, LEVEL)])), target).summary()
+    without = estimator.fit(np.hstack((X, np.eye(3)[LEVEL]))[~flag], target[~flag]).summary()
+    assert table.remarks == [*without.remarks, "separated"]
+    np.testing.assert_allclose(table.coef[:-1], without.coef, rtol=1e-5)
+    np.testing.assert_allclose(table.std_error[:-1], without.std_error, rtol=1e-5)
+
+
 def test_complete_separation():
     table = LinearClassifier(alpha=0).fit(X, signal > 0).summary()
     assert np.isnan(table.p_value).all() and "predicted perfectly" in str(table)

@@ -1,6 +1,7 @@
 """Setosa against the other irises, by stratified mini-batches."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from sklearn.datasets import load_iris
@@ -11,7 +12,10 @@ from schuss.demos.demo import Demo
 from schuss.estimators import LinearClassifier
 from schuss.solvers.steered import SGD
 
-START = {"coef_init": [0.05837806, 0.91017305, 0.71097702, 0.91990355], "intercept_init": 0.71139191}
+START: dict[str, Any] = {
+    "coef_init": [0.05837806, 0.91017305, 0.71097702, 0.91990355],
+    "intercept_init": 0.71139191,
+}
 
 
 def run() -> Demo:
@@ -41,7 +45,7 @@ def run() -> Demo:
     demo.lines += [
         "Tutorials often call this update an MSE gradient at rate 0.01. The true one, loss='brier', "
         f"ends at accuracy {stuck[-1]:.3f}: the sigmoid is flat at this start.",
-        f"The history holds copies, so its first intercept is the start's, {model.history_.intercept[0, 0]:.8f}. "
+        f"The history holds copies, so it starts at intercept {model.history_.intercept[0, 0]:.8f}. "
         f"One that kept the live array would show the last, {model.intercept_[0]:.8f}, at step 0.",
     ]
 

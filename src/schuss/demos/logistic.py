@@ -12,6 +12,7 @@ from schuss.estimators import LinearClassifier
 from schuss.formulas.links import expit
 from schuss.plot.comparison import compare
 from schuss.solvers.steered import SGD
+from schuss.tables.inputs import find_inputs
 from schuss.tables.matrices import read_matrices
 
 Rows = tuple[Any, Any]
@@ -27,10 +28,11 @@ def stand_in() -> tuple[Rows, Rows]:
 
 
 def _read(path: str | os.PathLike[str]) -> tuple[Rows, Rows]:
-    parts = read_matrices(path)
-    if not all(part in parts and "y" in parts[part].vectors for part in ("train", "test")):
-        raise InputError(f"{path} must hold the variables Xtrain, ytrain, Xtest and ytest.")
-    return (parts["train"].X, parts["train"].vectors["y"]), (parts["test"].X, parts["test"].vectors["y"])
+    source, *others = find_inputs(path)
+    train, test = read_matrices(source, "train"), read_matrices(source, "test")
+    if others or not (train.vectors and test.vectors):
+        raise InputError(f"{path} must be one file with the variables Xtrain, ytrain, Xtest and ytest.")
+    return (train.X, train.vectors["y"]), (test.X, test.vectors["y"])
 
 
 def run(path: str | os.PathLike[str] | None = None) -> Demo:

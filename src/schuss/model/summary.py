@@ -29,10 +29,10 @@ class Status(IntEnum):
 
 _REMARKS = {
     Status.CONSTANT: "constant: the column does not vary, so it is left out.",
-    Status.LEVEL: "level: a category's coefficients add up to zero; each compares a level with their average.",
-    Status.ALIASED: "aliased: the column is a combination of others, so the data do not determine the coefficient.",
-    Status.SEPARATED: "separated: some rows are predicted perfectly, so the coefficient has no finite estimate. "
-    "A penalty gives it one.",
+    Status.LEVEL: "level: a category's finite coefficients add up to zero, so each is a deviation.",
+    Status.ALIASED: "aliased: the column is a combination of others, so its coefficient is not determined.",
+    Status.SEPARATED: "separated: some rows are predicted perfectly, so the estimate is infinite. "
+    "A penalty makes it finite.",
 }
 
 
@@ -132,7 +132,8 @@ class Summary:
             "<br>".join(map(html.escape, self._footer(_ROWS_SHOWN))),
         )
         # Notebooks would otherwise typeset what lies between two dollar signs.
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{title}</p><table>{body}</table><p>{footer}</p></div>'
+        opening = '<div class="tex2jax_ignore mathjax_ignore">'
+        return f"{opening}<p>{title}</p><table>{body}</table><p>{footer}</p></div>"
 
 
 def _number(value: float, column: str) -> str:

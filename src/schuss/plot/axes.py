@@ -19,12 +19,12 @@ def prepared(ax: Axes | None, xlabel: str, ylabel: str, zlabel: str | None = Non
         raise InputError("`surface` needs axes made with projection='3d'; every other plot needs flat ones.")
     ax.set(xlabel=literal(xlabel), ylabel=literal(ylabel))
     if zlabel is not None:
-        ax.set_zlabel(zlabel)
+        ax.set(zlabel=zlabel)
     return ax
 
 
 def literal(text: object) -> str:
-    """Matplotlib reads dollar signs as mathematics, and keeps labels with a leading underscore out of legends."""
+    """Matplotlib reads dollar signs as mathematics, and hides legend entries with a leading underscore."""
     shown = inert(text)
     if len(shown) > _LONGEST_LABEL:
         shown = f"{shown[: _LONGEST_LABEL // 2]}…{shown[-_LONGEST_LABEL // 2 :]}"

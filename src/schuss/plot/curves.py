@@ -59,7 +59,8 @@ def _legend(ax: Axes) -> Axes:
 
 def loss(models: Any, against: str = "step", *, ax: Axes | None = None) -> Axes:
     """The objective on the training rows, for one model or a dict of them by label."""
-    models, drawn = labelled(models), []
+    models = labelled(models)
+    drawn: list[float] = []
     ax = _axes(ax, against, f"training {_loss_label(models)}")
     for label, model in _fitted(ax, models):
         history_params(model)
@@ -83,7 +84,7 @@ def excess_loss(
 ) -> Axes:
     """How far each record lies above the optimum on `X` and `y`, on a log scale, down to rounding error.
 
-    Against steps, `bound` adds the most that gradient descent at rate 1/L can leave, from the first model's start.
+    Against steps, `bound` adds the most that GD at rate 1/L can leave, from the first model's start.
     """
     models = labelled(models)
     ax = _axes(ax, against, f"{_loss_label(models)} above the optimum")

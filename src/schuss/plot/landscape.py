@@ -78,9 +78,7 @@ def _main_plane(objective: Objective, path: Floats) -> _Plane:
     )  # The path runs towards the upper right.
     directions = axes.reshape(2, *path.shape[1:]) / spread
     directions[:, :, -1] -= directions[:, :, :-1] @ centre
-    first, second = (
-        f"main direction {k + 1} ({sizes[k] ** 2 / (sizes @ sizes):.1%} of the path)" for k in (0, 1)
-    )
+    first, second = (f"direction {k + 1} ({sizes[k] ** 2 / (sizes @ sizes):.1%})" for k in (0, 1))
     return _Plane(path[-1], directions, moves @ axes.T, np.zeros(2), np.ones(2), (first, second))
 
 
@@ -124,7 +122,7 @@ def _draw_path(ax: Axes, path: Floats) -> None:
 def contours(
     model: Any, X: Any, y: Any, *, sample_weight: Any = None, offset: Any = None, ax: Axes | None = None
 ) -> Axes:
-    """The objective's contours and the path. Above two parameters, in the plane of the path's main directions."""
+    """The objective's contours and the path: above two parameters, in the path's two main directions."""
     with single_threaded_blas():
         land = _survey(model, X, y, sample_weight, offset)
     ax = prepared(ax, *land.labels[:2])
@@ -146,7 +144,7 @@ def surface(
         land = _survey(model, X, y, sample_weight, offset)
     ax = prepared(ax, *land.labels)
     low = np.nanmin(land.heights)
-    # Steep walls, as of an exponential, are cut off so that they do not flatten the part that the path crosses.
+    # Steep walls, as of an exponential, are cut off, or they would flatten the part that the path crosses.
     top = min(np.nanmax(land.heights), max(low + 4 * (np.nanmax(land.path[:, 2]) - low), land.levels[-4]))
     floor = low - 0.5 * ((top - low) or 1.0)
     heights = np.fmin(land.heights, top)
@@ -161,6 +159,8 @@ def surface(
     ax.set_zticks([tick for tick in ax.get_zticks() if 0 <= tick <= ax.get_zlim()[1]])
     ax.locator_params(axis="x", nbins=5)
     ax.locator_params(axis="y", nbins=5)
+    ax.tick_params(labelsize="small")
+    ax.zaxis.labelpad = 8
     ax.view_init(elev=26, azim=-35)
     ax.set_box_aspect(None, zoom=0.88)
     return ax

@@ -103,7 +103,7 @@ def _class_colours(count: int) -> Any:
 
 
 def _shade_regions(ax: Axes, model: Model, points: Floats, colours: Any) -> None:
-    """A class's lead over its best rival is continuous, so the boundary comes out straight on a coarse grid."""
+    """A class's lead over its best rival is continuous, so a coarse grid gives a straight boundary."""
     across, up = np.meshgrid(_span(points[:, 0], 200), _span(points[:, 1], 200))
     z = model.scores(np.column_stack((across.ravel(), up.ravel())))
     z = np.hstack((-z, z)) if z.shape[1] == 1 else z

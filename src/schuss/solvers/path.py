@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from schuss.data.block import Floats
+from schuss.data.block import Block, Floats
+from schuss.engines import sums
 from schuss.solvers.auto import DEFAULT_MAX_ITER, Auto
 from schuss.solvers.descent import Descent
 from schuss.solvers.directions import Directions, Pair
@@ -13,11 +14,13 @@ from schuss.solvers.protocol import Controls
 from schuss.solvers.proximal import directions_for
 from schuss.solvers.stages import growing_samples
 
+_OUTLYING = 0.1
+
 
 def solve_path(unit: Objective, alphas: Floats, controls: Controls) -> Floats:
     """The parameters at each alpha, given the objective at an alpha of 1.
 
-    The gap is estimated but not certified: these models are only scored and drawn.
+    These models are only scored and drawn, so their gap is certified only where an estimate may be far out.
     """
     path = np.empty((len(alphas), unit.outputs, unit.size + 1))
     reduced = unit.reduced()
@@ -37,6 +40,7 @@ class _Follower(Descent):
         super().__init__(Planner(growing_samples(objective, controls.seed), controls.seed), self._is_spent)
         self.tol, self.limit = controls.gap_wanted(objective.loss.default_tol), controls.max_iter
         self.objective, self.point, self.steps = objective, objective.evaluate(objective.start()), 0
+        self.certify = not objective.loss.quadratic and _has_outlier(objective)
 
     def _is_spent(self, objective: Objective, point: Point, passes: int, excess: float) -> bool:
         self.steps += 1
@@ -45,7 +49,8 @@ class _Follower(Descent):
     def move_to(self, objective: Objective) -> Floats:
         self.change = objective.penalty.l2 - self.objective.penalty.l2
         point, self.objective, self.steps = _repriced(self.point, self.objective, objective), objective, 0
-        self.point = self.run(objective, point, lambda at: self.tol * objective.span(at.values), False).point
+        outcome = self.run(objective, point, lambda at: self.tol * objective.span(at.values), self.certify)
+        self.point = outcome.point
         return self.point.params
 
     def _first_directions(self, objective: Objective, point: Point) -> Directions:
@@ -61,6 +66,20 @@ class _Follower(Descent):
             if (product := float(np.vdot(pair.step, change))) > 1e-3 * pair.product:
                 new.pairs.append(Pair(pair.step, change, product))
         return new
+
+
+def _has_outlier(objective: Objective) -> bool:
+    """A row that holds much of a column's variance can lose its curvature within a step."""
+    width, moments = objective.engine.shape.columns, objective.moments
+    centre, precision = np.zeros(width), np.zeros(width)
+    centre[objective.used] = moments.mean
+    precision[objective.used] = moments.present / np.where(moments.squares > 0, moments.squares, np.inf)
+    return max(objective.engine.sum(_farthest_row, centre, precision)) > _OUTLYING * moments.weight
+
+
+def _farthest_row(block: Block, centre: Floats, precision: Floats) -> list[float]:
+    distances = sums.operations(block.X).distances(block, centre, precision) * block.weights()
+    return [float(sums.on_host(distances).max(initial=0.0))]
 
 
 def _repriced(point: Point, old: Objective, new: Objective) -> Point:

@@ -27,11 +27,22 @@ class Aliasing(NamedTuple):
         )
 
     def centred(self, params: Floats) -> Floats:
-        """The same predictions, with each category's coefficients adding up to zero. That makes them unique."""
+        """The same predictions, with each category's coefficients adding up to zero."""
         shift, params = params[..., self.levels] @ self.averaging, params.copy()
         params[..., self.levels] -= shift
         params[..., -1] += shift @ self.shares
         return params
+
+    def against_commonest(self) -> "Aliasing":
+        """Measure each level from its category's most frequent one, not from their mean."""
+        members = self.averaging > _INVOLVED
+        commonest = np.argmax(members * self.shares[:, None], axis=0)
+        return self._replace(averaging=np.eye(len(members))[:, commonest])
+
+    def among(self, counted: NDArray[np.bool_]) -> "Aliasing":
+        """Take each category's mean over the `counted` levels only."""
+        members = (self.averaging > _INVOLVED) & counted[:, None]
+        return self._replace(averaging=members / np.maximum(members.sum(axis=0), 1))
 
 
 def find_aliasing(design: Whitening, moments: Moments, intercept: bool) -> Aliasing:

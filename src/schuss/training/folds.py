@@ -14,9 +14,8 @@ from schuss.engines.sums import beside, on_host
 from schuss.errors import InputError
 from schuss.training.dataset import Dataset
 
-MOST_DEALT_ROWS = (
-    1 << 20
-)  # Above this, chance spreads the classes evenly enough, and no list of rows is needed.
+MOST_DEALT_ROWS = 1 << 20  # Above this, chance spreads the classes evenly enough, without a list of rows.
+_SALT = 0xF01D  # Keeps the draws apart from data that were made with the same seed.
 _WANTED = "cv must be a number of folds of 2 or more, a splitter, or pairs of (train, test) row numbers"
 
 
@@ -33,7 +32,7 @@ class Listed:
 
 @dataclass(frozen=True)
 class Drawn:
-    """The rows whose number hashes to `fold`, or all others."""
+    """The rows that draw `fold` at random, or all others."""
 
     fold: int
     folds: int
@@ -41,12 +40,9 @@ class Drawn:
     inside: bool
 
     def __call__(self, block: Block) -> Block:
-        numbers = np.arange(block.key, block.key + len(block), dtype=np.uint64) + np.uint64(self.seed % 2**63)
-        for shift, factor in ((0, 0x9E3779B97F4A7C15), (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-            numbers = (numbers ^ (numbers >> shift) if shift else numbers) * np.uint64(factor)  # SplitMix64.
-        return _rows_with_weight(
-            block, np.flatnonzero(((numbers >> 32) % self.folds == self.fold) == self.inside)
-        )
+        stream = np.random.PCG64((_SALT, self.seed)).advance(block.key)  # Row n gets the n-th number.
+        drawn = stream.random_raw(len(block)) % self.folds
+        return _rows_with_weight(block, np.flatnonzero((drawn == self.fold) == self.inside))
 
 
 def _rows_with_weight(block: Block, positions: Indices) -> Block:
@@ -85,7 +81,7 @@ def _folds(data: Dataset, count: int, seed: int) -> Iterator[Split]:
     if data.engine.shape.rows > MOST_DEALT_ROWS:
         return (Split(Drawn(k, count, seed, False), Drawn(k, count, seed, True)) for k in range(count))
     targets, used = _gathered(data)
-    order = np.random.default_rng((0xF01D, seed)).permutation(np.flatnonzero(used))
+    order = np.random.default_rng((_SALT, seed)).permutation(np.flatnonzero(used))
     if count > len(order):
         raise InputError(
             f"cv={count} needs {count} rows with weight, but there are only n_samples={len(order)}."

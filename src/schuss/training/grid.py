@@ -14,12 +14,12 @@ from schuss.solvers.objective import Objective
 from schuss.training.problem import Problem
 
 MOST_ALPHAS = 10_000
-# The weakest ridge, in rows' worth of curvature. Separable classes gain nothing from less, and take long.
+# The weakest ridge, in rows' worth of curvature. Less gains little on separable classes, and is slow.
 _WEAKEST_RIDGE = {"classification": 1e-2, "regression": 1e-4}
 
 
 def alpha_grid(problem: Problem, parts: list[Objective]) -> Floats:
-    """Falling values. A count is spread from where the model is almost constant to where it is almost free."""
+    """Falling values. A count is spread from an almost constant model to an almost free one."""
     alphas = problem.settings.alphas
     if isinstance(alphas, Integral) and 1 <= int(alphas) <= MOST_ALPHAS:
         ends = np.array([_ends(problem, part) for part in parts])
@@ -27,7 +27,7 @@ def alpha_grid(problem: Problem, parts: list[Objective]) -> Floats:
     values = checks.finite(alphas, "alphas") if np.iterable(alphas) and not isinstance(alphas, str) else None
     if values is None or values.ndim != 1 or not 1 <= len(values) <= MOST_ALPHAS or values.min() < 0:
         raise InputError(
-            f"alphas must be a count from 1 to {MOST_ALPHAS:,}, or as many values of 0 or more, not {alphas!r}."
+            f"alphas must be a count from 1 to {MOST_ALPHAS:,}, or values of 0 or more, not {alphas!r}."
         )
     return np.unique(values)[::-1].copy()
 
@@ -59,11 +59,13 @@ def _ends(problem: Problem, objective: Objective) -> tuple[float, float]:
     if not pull.any():
         return strong, weak
     all_zero = float((pull / scale).max()) / ratio * (1 + 1e-6)
-    few_zero = float((pull / natural).max()) * smallest * (1e-4 if rows > held.sum() else 1e-3) / ratio
+    # Wide dense rows are fitted perfectly early on, and the rest of the path is slow.
+    depth = 1e-4 if rows > held.sum() or objective.engine.shape.sparse else 1e-3
+    few_zero = float((pull / natural).max()) * smallest * depth / ratio
     return (all_zero, few_zero) if ratio == 1 else (min(strong, all_zero), min(weak, few_zero))
 
 
 def _pull_at_baseline(objective: Objective) -> Floats:
-    """The L1 strength that keeps each coefficient at zero. At a kink the intercept's slope does not vanish."""
+    """The L1 strength that keeps each coefficient at zero. At a kink the intercept keeps a slope."""
     gradient = objective.evaluate(objective.start()).gradient
     return np.abs(gradient[:, :-1] - gradient[:, -1:] * objective.moments.mean).max(axis=0)  # type: ignore[no-any-return]

@@ -45,7 +45,7 @@ def _obstacle(objective: Objective, settings: Settings, result: Result, polish: 
     if not settings.standard_errors:
         return "They were turned off. Fit with standard_errors=True."
     if cut_short if polish else not result.gap <= _NEAR:
-        return "They hold only at the optimum, and this fit stopped short of it. Let solver='auto' run to its end."
+        return "They hold only at the optimum, and this fit stopped short of it. Use the default solver."
     if objective.moments.weight <= objective.size + objective.fit_intercept:
         return "They need more rows than coefficients. A weight counts as that many rows."
     if size > MOST_COEFFICIENTS:

@@ -1,9 +1,11 @@
 """Newton's method with the exact Hessian, from near the optimum of an objective without a penalty."""
 
+from collections import deque
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import linalg
 
 from schuss.data.block import Block, Floats, Indices
@@ -13,7 +15,7 @@ from schuss.formulas.losses import Loss
 from schuss.formulas.primitives import where
 from schuss.solvers import line_search
 from schuss.solvers.exact import least_squares
-from schuss.solvers.objective import Objective
+from schuss.solvers.objective import Objective, Point
 from schuss.training.aliasing import Aliasing, find_aliasing
 from schuss.training.whitening import gram_passes, whiten
 
@@ -45,37 +47,58 @@ def least_squares_optimum(objective: Objective, params: Floats) -> Optimum:
             params, values = params - pull @ root.T, np.maximum(point.values - gain, 0.0)
             if (gain <= 1e-4 * values).all():  # Otherwise that subtraction has lost digits.
                 break
-    variance = np.square(aliasing.centred(root.T)).sum(axis=0)
+    variance = _variance(root.T, aliasing)
     return Optimum(aliasing.centred(params), values, np.tile(variance, (len(params), 1)), aliasing)
 
 
 def likelihood_optimum(objective: Objective, params: Floats) -> Optimum:
-    """Logistic, softmax or Poisson. Under separation the steps never shrink, and some variances keep growing."""
+    """Logistic, softmax or Poisson. Under separation steps never shrink, and some variances keep growing."""
     aliasing, point = Aliasing.none(objective.size), objective.evaluate(params)
     root = _inverse_root(objective, params, aliasing.free)
     if root is None:
         design = whiten(objective.engine, objective.used, objective.moments, objective.fit_intercept)
         aliasing = find_aliasing(design, objective.moments, objective.fit_intercept)
         root = _inverse_root(objective, params, aliasing.free)
-    before = variance = np.full(params.shape, np.inf)
+    roots: deque[Floats] = deque(maxlen=2)
     for remaining in reversed(range(_MOST_STEPS)):
         if root is None:
             break
-        before, variance = variance, np.square(aliasing.centred(root)).sum(axis=0)
+        roots.append(root)
         step = -np.tensordot(np.tensordot(root, point.gradient), root, 1)
         move = max(objective.engine.sum(_largest_move, objective.widened(step)))
-        if move < _SETTLED:
-            return Optimum(aliasing.centred(point.params + step), point.values, variance, aliasing)
         if move > 0.5 and objective.loss.task == "classification" and _is_perfect(objective, point.values):
             break
-        reached = line_search.search(objective, point, step)[0]
+        reached = None if move < _SETTLED else line_search.search(objective, point, step)[0]
+        if reached is None and move < 1e-2:  # What is left is too small for the objective to show.
+            return Optimum(
+                aliasing.centred(point.params + step), point.values, _variance(root, aliasing), aliasing
+            )
         if reached is None:
-            before = variance if move < 1e-2 else before
             break
         point = reached
         root = _inverse_root(objective, point.params, aliasing.free) if remaining else None
-    steady = np.isfinite(before) & (variance <= 1.01 * before)
-    return Optimum(aliasing.centred(point.params), point.values, np.where(steady, variance, np.inf), aliasing)
+    return _separated(point, list(roots), aliasing)
+
+
+def _variance(root: Floats, aliasing: Aliasing) -> Floats:
+    return np.square(aliasing.centred(root)).sum(axis=0)  # type: ignore[no-any-return]
+
+
+def _separated(point: Point, roots: list[Floats], aliasing: Aliasing) -> Optimum:
+    """The coefficients whose variance has stopped growing tend to their estimates on the other rows."""
+    if len(roots) < 2:
+        return Optimum(
+            aliasing.centred(point.params), point.values, np.full(point.params.shape, np.inf), aliasing
+        )
+
+    def steady(coding: Aliasing) -> NDArray[np.bool_]:
+        return _variance(roots[1], coding) <= 1.01 * _variance(roots[0], coding)
+
+    if len(aliasing.levels):  # One infinite level must not drag along its category's mean, and so the others.
+        aliasing = aliasing.among(steady(aliasing.against_commonest())[:, aliasing.levels].all(axis=0))
+    variance = _variance(roots[1], aliasing)
+    variance[~steady(aliasing) | (variance == 0)] = np.inf  # Zero: a category's only finite level.
+    return Optimum(aliasing.centred(point.params), point.values, variance, aliasing)
 
 
 def _is_perfect(objective: Objective, values: Floats) -> bool:
@@ -97,7 +120,7 @@ def _by_curvature(block: Block, loss: Loss, params: Floats) -> Block:
 
 
 def _inverse_root(objective: Objective, params: Floats, free: Indices) -> Floats | None:
-    """Directions, each shaped like `params`, whose outer products add up to the inverse Hessian, if it has one."""
+    """Directions shaped like `params`, whose outer products add up to the inverse Hessian, if any."""
     if objective.loss.normalised:
         narrow = _softmax_root(objective, params, free)
     else:
@@ -116,7 +139,7 @@ def _inverse_root(objective: Objective, params: Floats, free: Indices) -> Floats
 
 
 def _softmax_root(objective: Objective, params: Floats, free: Indices) -> Floats | None:
-    """Within the parameters that add up to zero over the classes, as a common shift changes no probability."""
+    """Within parameters that add up to zero over the classes, as a common shift changes no probability."""
     k, width, intercept = objective.outputs, len(free) + 1, objective.fit_intercept
     moments = objective.moments.of(free)
     centre, scale = moments.mean * intercept, moments.second_moment(intercept) ** -0.5

@@ -27,7 +27,7 @@ class Search(NamedTuple):
 
 
 def search(data: Dataset, problem: Problem, controls: Controls) -> Search:
-    """`problem` was posed from `data`. The default solver runs the paths, whichever one fits the final model."""
+    """`problem` was posed from `data`. The default solver runs the paths, whichever fits the model."""
     folds = splits(data, problem.settings.cv, controls.seed)
     controls = Controls(controls.tol, controls.max_iter, controls.seed, controls.threads)
     losses = _losses(problem, controls.seed)
@@ -86,7 +86,7 @@ def _cross_validate(
     factors: Floats | None,
     controls: Controls,
 ) -> tuple[Floats, float]:
-    """The test rows' weighted sum of losses at each alpha, and their weight: zero if the split is of no use."""
+    """The test rows' weighted sum of losses at each alpha, and their weight: zero for a useless split."""
     rows = data.engine.map(split.train)
     try:  # Column statistics and class weights come from the training rows alone.
         fold = pose(replace(data, engine=rows), problem.settings) if rows.shape.rows else None

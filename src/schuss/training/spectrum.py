@@ -32,7 +32,7 @@ _MOST_PRODUCTS = 500
 
 @dataclass(frozen=True)
 class Curvature:
-    """Every eigenvalue of the Hessian lies from `mu` to `L`, at every point. With `exact`, both are eigenvalues."""
+    """The Hessian's eigenvalues always lie from `mu` to `L`. With `exact`, both are eigenvalues."""
 
     mu: float
     L: float
@@ -52,7 +52,7 @@ class Curvature:
 
     @property
     def learning_rate(self) -> float:
-        """1/L. It is zero where the curvature has no limit, as no fixed rate is then safe from every start."""
+        """1/L. It is zero where the curvature has no limit, as no rate is then safe from every start."""
         return 1 / self.L if self.L else math.inf
 
     def bound(self, steps: Any, first_excess: float | None = None) -> Any:
@@ -89,8 +89,8 @@ def curvature(
 ) -> Curvature:
     """How the objective curves in the coefficients and the intercept, on the columns as they are given.
 
-    With `y`, `bound` is in the loss's units, for a start at zero. Without it, `bound` is a share of the first
-    excess, and a classifier has two classes. `settings` are other estimator parameters, such as `fit_intercept`.
+    With `y`, `bound` is in the loss's units, for a start at zero. Without it, `bound` is a share of the
+    first excess, and a classifier has two classes. `settings` are other parameters, such as `fit_intercept`.
     """
     if not isinstance(loss, str) or loss not in LOSSES:
         raise InputError(f"loss must be one of {', '.join(LOSSES)}, not {loss!r}.")
@@ -132,7 +132,7 @@ def optimum_of(objective: Objective) -> Point:
 def curvature_of(objective: Objective) -> Curvature:
     """An L1 penalty adds no curvature: a proximal step takes care of it."""
     loss, l2, moments = objective.loss, objective.penalty.l2[:-1], objective.moments
-    # Under a penalty, a column of zeros keeps its coefficient of zero and is no flat direction to worry about.
+    # Under a penalty, a column of zeros keeps its coefficient of zero and so does not count.
     index = np.flatnonzero((moments.present > 0) | (l2 > 0) | (not l2.any()))
     direct = len(index) <= MOST_DIRECT_COLUMNS
     top, exact = math.inf, False
@@ -157,7 +157,7 @@ def _largest_directly(objective: Objective, index: Indices) -> float:
 
 
 def _smallest_directly(objective: Objective, index: Indices) -> tuple[float, bool]:
-    """Through the inverse: on columns in mixed units, the Hessian's own smallest eigenvalue drowns in rounding."""
+    """Through the inverse: on columns in mixed units, the smallest eigenvalue drowns in rounding."""
     moments, ridge = objective.moments.of(index), objective.penalty.l2[index]
     whitening = whiten(objective.engine, index, moments, objective.fit_intercept, ridge)
     if whitening.null.size or not whitening.root.size:
@@ -197,7 +197,7 @@ def _largest_iteratively(objective: Objective, index: Indices) -> float:
 
 
 def _smallest_iteratively(objective: Objective, index: Indices) -> tuple[float, bool]:
-    """An unfinished iteration overstates μ, which would break the bound. The penalty's share then stands in."""
+    """An unfinished iteration overstates μ, which breaks the bound. The penalty's share then stands in."""
     from scipy.sparse.linalg import lobpcg
 
     moments, intercept = objective.moments.of(index), objective.fit_intercept

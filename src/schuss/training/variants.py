@@ -3,12 +3,14 @@
 import itertools
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 
-from schuss.errors import DivergenceError, InputError
+from schuss.engines import sampling
+from schuss.errors import DivergenceError, InputError, SchussError
 from schuss.model.settings import Settings
 from schuss.solvers.registry import find_solver, solver_name, with_options
 from schuss.training.dataset import Dataset
@@ -16,11 +18,12 @@ from schuss.training.fit import Fitted, train
 from schuss.training.monitor import Snapshot
 
 MOST_VARIANTS = 200
+_REHEARSAL_ROWS = 500
 _FIXED = "task", "drop", "column_types"  # These decide what the data are.
 
 
 def variant_settings(settings: Settings, values: Mapping[str, Any]) -> dict[str, Settings]:
-    """The settings of every combination, by label. A single value applies to all, and stays out of the labels."""
+    """The settings of every combination, by label. A single value applies to all, and is not labelled."""
     choices = {name: _as_list(given) for name, given in values.items()}
     if not choices or not 0 < math.prod(map(len, choices.values())) <= MOST_VARIANTS:
         raise InputError(
@@ -69,6 +72,7 @@ def run_variants(
     start = () if own_starts else _first_start(data, next(iter(variants.values())))
     results: dict[str, Fitted | DivergenceError] = {}
     for label, variant in variants.items():
+        _rehearse(data, variant)
         try:
             results[label] = train(data, variant, *start)
         except DivergenceError as error:
@@ -76,14 +80,27 @@ def run_variants(
     return results
 
 
+def _rehearse(data: Dataset, settings: Settings) -> None:
+    """A step on a few rows loads or compiles the kernels, which would otherwise count as the run's seconds."""
+    rows = data.engine.map(
+        sampling.sample, _REHEARSAL_ROWS / data.engine.shape.rows, 0, sampling.Importance()
+    )
+    with suppress(SchussError):  # The sample may lack a class. Any other error comes again in the real run.
+        train(replace(data, engine=rows), _brief(settings), callback=lambda snapshot: snapshot.step > 0)
+
+
+def _brief(settings: Settings) -> Settings:
+    alpha = "auto" if settings.alpha == "cv" else settings.alpha
+    return replace(settings, alpha=alpha, verbose=0, standard_errors=False)
+
+
 def _first_start(data: Dataset, settings: Settings) -> tuple[Any, ...]:
-    """Stopping a fit at step 0 shows its start. It also loads the kernels, which would slow only the first run."""
+    """Stopping a fit at step 0 shows its start."""
     seen: list[Snapshot] = []
 
     def stop(snapshot: Snapshot) -> bool:
         seen.append(snapshot)
         return True
 
-    alpha = "auto" if settings.alpha == "cv" else settings.alpha
-    train(data, replace(settings, alpha=alpha, verbose=0), callback=stop)
+    train(data, _brief(settings), callback=stop)
     return seen[0].coef, seen[0].intercept

@@ -39,11 +39,13 @@ def select(names):
     unknown = set(names).difference(["all"], SUITES, *SUITES.values())
     if unknown:
         raise ValueError(f"no suite or case is named {', '.join(sorted(unknown))}; --list names them")
-    chosen = {
-        suite: {name: case for name, case in cases.items() if {"all", suite, name} & set(names)}
-        for suite, cases in SUITES.items()
-    }
-    return {suite: cases for suite, cases in chosen.items() if cases}
+    chosen, singles = {}, set(names)
+    for suite, cases in SUITES.items():
+        whole = suite in names or "all" in names
+        if picked := {name: case for name, case in cases.items() if whole or name in singles}:
+            chosen[suite] = picked
+        singles -= set(picked)
+    return chosen
 
 
 def run_case(name, case, options):
@@ -89,15 +91,16 @@ def main(arguments=None):
         load_schuss()
     options = racing.Options(given.retune, given.only_schuss, given.tune_only, given.rounds)
     results = {"machine": report.machine(), "suites": {}}
+    done = {}  # A case may stand in two suites.
     print(report.introduction(results["machine"]))
     for suite, cases in chosen.items():
         print(report.header(suite), flush=True)
         rows = results["suites"][suite] = []
         for name, case in cases.items():
-            rows.append(run_case(name, case, options))
+            done[name] = done.get(name) or run_case(name, case, options)
+            rows.append(done[name])
             print(report.table_row(rows[-1]), flush=True)
             if given.json:
                 given.json.write_text(json.dumps(results, indent=1))
         print(report.summary(rows))
-    every_row = [row for rows in results["suites"].values() for row in rows]
-    return int(any("failed" in row or report.misses_gap(row) for row in every_row))
+    return int(any("failed" in row or report.misses_gap(row) for row in done.values()))

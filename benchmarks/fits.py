@@ -89,8 +89,13 @@ class Tuned:
         call = self.problem.prepare(peer, tol, threads)
         return Contender(label, call, threads if self.problem.forks else None, entry["seconds"])
 
+    def drop_outs(self):
+        return "; ".join(f"{peer} dropped out ({why})" for peer, why in self.found["dropped"].items())
+
     def race(self, options, ours, goal, most_threads=2, **more):
         finalists = self.contenders(options, most_threads)
+        if not finalists or not self.problem.forks:
+            more["note"] = lambda row: self.drop_outs()
         more["before_timing"] = partial(
             reserve_memory, self.problem.scratch_bytes * (not options.only_schuss)
         )

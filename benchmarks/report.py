@@ -83,7 +83,7 @@ def table_row(row):
             row.get("peer", ""),
             duration(row["peer_seconds"]) + " (cached)" * row.get("peer_cached", 0) if "peer" in row else "",
             duration(row["seconds"]) if "seconds" in row else "",
-            f"{times:.{1 if times >= 2 else 2}f}" if times else "",
+            f"{times:.{1 if times >= 5 else 2}f}" if times else "",
             f"{goal:.2g}" + (" missed" if times and times < goal else "") if goal else "",
             f"{max(row['gap'], 0):.0e}".replace("0e+00", "0") if "gap" in row else "",
             notes(row),

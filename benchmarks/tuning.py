@@ -114,14 +114,14 @@ class Tuner:
                     self.dropped[f"{peer.name}, 2 threads"] = str(failure)[:200]
 
     def play_off(self, entries):
-        """Time the close entries twice more and keep the best: a first run in a process is noisy."""
+        """Time the close entries once more, back to back, and keep the better time."""
         fastest = min(trial["seconds"] for trial, _ in entries)
-        close = [(trial, peer) for trial, peer in entries if trial["seconds"] < 1.6 * fastest]
+        close = [(trial, peer) for trial, peer in entries if trial["seconds"] < 1.5 * fastest]
 
         def again():
-            return [self.measure(peer, trial["tol"], trial["threads"], 0) for trial, peer in close * 2]
+            return [self.measure(peer, trial["tol"], trial["threads"], 0) for trial, peer in close]
 
-        for (trial, _), repeat in zip(close * 2, isolated(again), strict=True):
+        for (trial, _), repeat in zip(close, isolated(again), strict=True):
             trial["seconds"] = min(trial["seconds"], repeat["seconds"])
 
     def run(self):

@@ -36,4 +36,6 @@ def assert_same_model(found, expected, X):
     assert found.converged_
     assert list(found.coef_names_) == list(expected.coef_names_)
     scores = [getattr(model, "decision_function", model.predict)(X) for model in (found, expected)]
+    if len(getattr(expected, "classes_", ())) > 2 and expected.loss == "log_loss":
+        scores = [z - z.mean(axis=1, keepdims=True) for z in scores]  # Softmax ignores a common shift.
     np.testing.assert_allclose(*scores, atol=2e-4 * np.std(scores[1]))

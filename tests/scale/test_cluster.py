@@ -74,7 +74,7 @@ def test_the_workers_read_files_themselves(running, tmp_path, monkeypatch):
     for number, rows in enumerate((slice(5000), slice(0), slice(5000, None))):
         frame[rows].to_csv(f"{number}.csv", index=False)
     X, y = frame.drop(columns="bought"), frame["bought"]
-    model = LinearClassifier(**TIGHT).fit(Files("*.csv", scheduler=running.scheduler_address))
+    model = LinearClassifier(**TIGHT).fit(Files("*.csv", "bought", scheduler=running.scheduler_address))
     assert_same_model(model, LinearClassifier(**TIGHT).fit(X, y), X)
 
 
@@ -140,7 +140,7 @@ def test_scattered_data_that_is_lost_is_an_error(client):
 def test_an_address_without_a_scheduler(tmp_path):
     (tmp_path / "a.csv").write_text("x,y\n1,0\n2,1\n")
     with distributed.LocalCluster(n_workers=0, **LOOPBACK) as empty:
-        files = Files(tmp_path / "a.csv", scheduler=empty.scheduler_address)
+        files = Files(tmp_path / "a.csv", "y", scheduler=empty.scheduler_address)
         with dask.config.set({"distributed.comm.timeouts.connect": "1s"}):
             with pytest.raises(SchussError, match="has no workers"):
                 LinearClassifier().fit(files)

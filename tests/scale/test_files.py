@@ -57,7 +57,7 @@ def test_it_switches_by_itself_and_matches_scikit_learn(sorted_rows, memory, exp
 @pytest.mark.parametrize("suffix", WRITERS)
 def test_raw_columns_in_every_format(tmp_path, suffix):
     frame = raw_frame()
-    files = Files(write(frame, tmp_path, suffix), memory="1MB")
+    files = Files(write(frame, tmp_path, suffix), -1, memory="1MB")
     X, y = frame.drop(columns="bought"), frame["bought"]
     model, expected = LinearClassifier(**TIGHT).fit(files), LinearClassifier(**TIGHT).fit(X, y)
     assert_same_model(model, expected, X)
@@ -113,9 +113,7 @@ def test_libsvm_files_of_different_widths(tmp_path, zero_based, memory):
 def test_gaps_and_an_identifier_that_show_only_in_the_last_file(tmp_path):
     X, y = numeric()
     X[-50:, 2] = np.nan
-    files = Files(
-        write(frame_of(X, n0=np.arange(len(y)), y=y).rename(columns={"n0": "index"}), tmp_path), memory="1MB"
-    )
+    files = Files(write(frame_of(X, index=np.arange(len(y)), y=y), tmp_path), "y", memory="1MB")
     model = LinearClassifier(**TIGHT).fit(files)
     assert_same_model(model, LinearClassifier(**TIGHT).fit(frame_of(X), y), frame_of(X))
     assert "c2 is missing" in model.coef_names_
@@ -125,7 +123,7 @@ def test_a_column_of_numbers_that_turns_into_labels(tmp_path):
     X, y = numeric(8000, 2)
     grade = np.where(np.arange(8000) < 1600, np.arange(8000) % 3, np.array(["A", "B"])[np.arange(8000) % 2])
     frame = frame_of(X, grade=grade)
-    model = LinearClassifier(**TIGHT).fit(Files(write(frame.assign(y=y), tmp_path, "csv"), memory="1MB"))
+    model = LinearClassifier(**TIGHT).fit(Files(write(frame.assign(y=y), tmp_path, "csv"), -1, memory="1MB"))
     assert_same_model(model, LinearClassifier(**TIGHT).fit(frame, y), frame)
 
 
@@ -135,7 +133,7 @@ def test_rows_without_a_target_count_for_nothing(tmp_path, gap):
     X[::7, 0] = np.nan
     X[:1000, 0] += 50  # It would move the mean that fills the gaps.
     target = np.where(np.arange(5000) < 1000, gap, (y + X[:, 1] / 100).astype(str))
-    files = Files(write(frame_of(X, y=target), tmp_path, "csv"), memory="1MB")
+    files = Files(write(frame_of(X, y=target), tmp_path, "csv"), -1, memory="1MB")
     with load_files(files) as loaded:
         assert (loaded.unlabelled, loaded.data.engine.shape.rows) == (1000, 4000)
     expected = LinearRegressor().fit(frame_of(X[1000:]), target[1000:].astype(float))
@@ -164,7 +162,7 @@ def test_a_saved_model_remembers_its_columns(tmp_path):
 
 def test_an_exposure_is_an_offset_of_its_logarithm(tmp_path):
     (tmp_path / "a.csv").write_text("x,years,claims\n0,1,2\n0,3,6\n1,2,2\n1,0,\n")
-    model = LinearRegressor("poisson", **TIGHT).fit(Files(tmp_path / "a.csv", exposure="years"))
+    model = LinearRegressor("poisson", **TIGHT).fit(Files(tmp_path / "a.csv", "claims", exposure="years"))
     assert (model.intercept_, model.coef_[0]) == pytest.approx((np.log(2), -np.log(2)), abs=1e-5)
     (tmp_path / "b.csv").write_text("x,years\n0,10\n")
     assert model.predict(Files(tmp_path / "b.csv")) == pytest.approx([20], rel=1e-4)
@@ -175,7 +173,7 @@ def test_an_exposure_is_an_offset_of_its_logarithm(tmp_path):
 @pytest.mark.parametrize("solver", ["sgd", "saga", "gd"])
 def test_descents_train_on_a_file_sorted_by_label(sorted_rows, solver):
     X, y, pattern = sorted_rows
-    model = LinearClassifier(solver=solver).fit(Files(pattern, memory="4MB"))
+    model = LinearClassifier(solver=solver).fit(Files(pattern, -1, memory="4MB"))
     best = log_loss(y, LogisticRegression(solver="newton-cholesky").fit(X, y).predict_proba(X))
     constant = log_loss(y, np.full(len(y), y.mean()))
     assert (log_loss(y, model.predict_proba(frame_of(X))) - best) / (constant - best) < 0.01
@@ -183,7 +181,7 @@ def test_descents_train_on_a_file_sorted_by_label(sorted_rows, solver):
 
 def test_the_search_for_alpha_and_standard_errors(tmp_path):
     X, y = numeric(20_000)
-    files = Files(write(frame_of(X, y=y), tmp_path), memory="1MB")
+    files = Files(write(frame_of(X, y=y), tmp_path), -1, memory="1MB")
     searched = LinearClassifier(alpha="cv", alphas=4, cv=3, **TIGHT).fit(files)
     assert_same_model(
         searched, LinearClassifier(alpha=searched.alpha_, **TIGHT).fit(frame_of(X), y), frame_of(X)
@@ -216,7 +214,8 @@ def test_errors_give_the_row_in_the_whole_table(tmp_path):
     [
         (lambda path: LinearClassifier().fit(Files(path), [0, 1]), "target="),
         (lambda path: LinearClassifier().fit(Files(path, "z")), "'z'"),
-        (lambda path: LinearClassifier(drop="y").fit(Files(path)), "is the target"),
+        (lambda path: LinearClassifier(drop="y").fit(Files(path, "y")), "is the target"),
+        (lambda path: LinearClassifier().fit(Files(path)), "--target.*The columns are 'x', 'y'"),
         (lambda path: Files(path, seperator=";"), "no option 'seperator'"),
         (lambda path: LinearClassifier().fit(Files(path, "y", format="libsvm")), "no names"),
     ],
@@ -231,7 +230,7 @@ def test_the_rows_held_out_do_not_depend_on_the_budget(sorted_rows):
     X, y, pattern = sorted_rows
     choices = []
     for memory in ("1MB", None):
-        with load_files(Files(pattern, memory=memory)) as loaded:
+        with load_files(Files(pattern, -1, memory=memory)) as loaded:
             rest, held = hold_out(loaded.data, 0.2, 3)
             chosen = np.concatenate(rest.engine.sum(lambda block: [block.weight == 0]))
         np.testing.assert_array_equal(held.X, X[chosen])
@@ -243,7 +242,7 @@ def test_the_rows_held_out_do_not_depend_on_the_budget(sorted_rows):
 
 def test_windows_hold_every_row_once_and_mix_the_labels(sorted_rows):
     X, y, pattern = sorted_rows
-    with load_files(Files(pattern, memory="8MB")) as loaded:
+    with load_files(Files(pattern, -1, memory="8MB")) as loaded:
         windows = list(loaded.data.engine.visit(0))
     assert len(windows) > 10
     assert all(abs(window.y.mean() - y.mean()) < 0.01 for window in windows)

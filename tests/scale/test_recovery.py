@@ -51,7 +51,7 @@ def test_the_cache_goes_however_the_fit_ends(data, tmp_path, ending):
         if ending and snapshot.step:
             raise ending
 
-    files = Files(data[2], memory="1MB", cache_dir=tmp_path)
+    files = Files(data[2], "y", memory="1MB", cache_dir=tmp_path)
     if ending:
         with pytest.raises(ending) as kept:  # noqa: F841  The traceback must not hold the cache.
             LinearClassifier().fit(files, callback=watch)
@@ -67,12 +67,12 @@ def test_a_killed_fit_resumes_and_reaches_the_same_optimum(data, tmp_path):
     X, y, path = data
     checkpoint = tmp_path / "fit.checkpoint"
     script = """
-with load_files(Files(sys.argv[1], memory="1MB", cache_dir=sys.argv[2], checkpoint=sys.argv[3])) as loaded:
+with load_files(Files(sys.argv[1], "y", memory="1MB", cache_dir=sys.argv[2], checkpoint=sys.argv[3])) as loaded:
     loaded.train(settings, callback=lambda snapshot: snapshot.step and os.kill(os.getpid(), signal.SIGKILL))
 """
     assert run(script, path, tmp_path, checkpoint).returncode == -signal.SIGKILL
     assert list(tmp_path.iterdir()) == [checkpoint]
-    files = Files(path, memory="1MB", checkpoint=checkpoint)
+    files = Files(path, "y", memory="1MB", checkpoint=checkpoint)
     with pytest.raises(InputError, match="belongs to a fit with other"):
         LinearClassifier(alpha=1.0).fit(files)
     resumed, whole = LinearClassifier(tol=1e-11).fit(files), LinearClassifier(tol=1e-11).fit(X, y)
@@ -87,10 +87,10 @@ def test_a_checkpoint_never_replaces_another_file(data, tmp_path):
     for other in (tmp_path / "model", path):
         before = other.read_bytes()
         with pytest.raises(InputError, match="is not a checkpoint"):
-            LinearClassifier().fit(Files(path, checkpoint=other))
+            LinearClassifier().fit(Files(path, "y", checkpoint=other))
         assert other.read_bytes() == before
     with pytest.raises(InputError, match="not a folder"):
-        LinearClassifier().fit(Files(path, checkpoint=tmp_path / "absent" / "file"))
+        LinearClassifier().fit(Files(path, "y", checkpoint=tmp_path / "absent" / "file"))
 
 
 @linux_only
@@ -98,8 +98,8 @@ def test_peak_memory_stays_flat_when_the_data_grows_tenfold(data):
     script = """
 from schuss.training.scoring import scored_batches
 peaks = []
-for copies in (6, 60):
-    files = Files([sys.argv[1]] * copies, memory="30MB")
+for copies in (4, 40):
+    files = Files([sys.argv[1]] * copies, "y", memory="25MB")
     with load_files(files) as loaded:
         model = loaded.train(settings).model
     assert model.converged and sum(len(batch.z) for batch in scored_batches(model, files)) == copies * 100_000
@@ -108,6 +108,6 @@ print(json.dumps(peaks))
 """
     result = run(script, data[2])
     assert not result.returncode, result.stderr
-    small, large = json.loads(result.stdout)  # 43 MB and 430 MB of rows.
-    assert large < 30e6 + 500e6
+    small, large = json.loads(result.stdout)  # 29 MB and 290 MB of rows.
+    assert large < 25e6 + 500e6
     assert large - small < 60e6

@@ -23,7 +23,7 @@ class Files:
     ----------
     paths : path, glob, or list of them
     target, weight, offset, exposure : column name or position
-        A fit takes the last column as its target by default. Later calls default to the columns of the fit.
+        A fit on a table needs `target`. Later calls default to the columns of the fit.
         An exposure, such as the time at risk in a Poisson model, gives an offset of its logarithm.
     memory : str or int
         The budget, such as "1GB"; by default half of the free memory. Larger data goes to a cache on disk.

@@ -15,7 +15,7 @@ from schuss.tables.arrow import Table, from_numpy, is_number, subset, to_floats,
 from schuss.tables.cells import Cells, Rows, quoted, row_number
 from schuss.tables.frames import wrap
 from schuss.tables.inputs import Input
-from schuss.tables.names import find_column
+from schuss.tables.names import find_column, listed
 from schuss.tables.options import Precedent, ReadOptions
 from schuss.tables.reader import Batch, TableSource, open_table
 from schuss.tables.summary import TableSummary, summarise
@@ -124,7 +124,11 @@ class TableReading:
 
         if not isinstance(column_types, Mapping | None):
             raise InputError(f"column_types must map column names to types, not be {column_types!r}.")
-        target = named(-1 if files.target is None else files.target, "--target")
+        if (target := named(files.target, "--target")) is None:
+            raise InputError(
+                "Give the column to predict with --target, by name or by position (-1 is the last). "
+                f"The columns are {listed(source.names, 20)}."
+            )
         roles = Roles(target, *(named(getattr(files, role), f"--{role}") for role in Roles._fields[1:]))
         wanted = [drop] if isinstance(drop, str | int) else () if drop is None else drop
         dropped = tuple(named(column, "--drop") for column in wanted)

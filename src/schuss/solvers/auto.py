@@ -85,6 +85,14 @@ class _Fit:
         objective, seed = self.objective, self.controls.seed
         stages = growing_samples(objective, seed)
         rounding = Rounding(objective, Descent(Planner(stages, seed), self._watch), self._count)
+        if objective.loss.kinked:
+            from schuss.solvers import dual_ascent
+
+            if dual_ascent.suits(objective):
+                outcome = dual_ascent.ascend(objective, self.tol, rounding.width, seed, self._watch)
+                if outcome.ending != "stalled":
+                    return outcome
+                first = outcome.point if outcome.point.value < objective.baseline.values[0] else first
         params = objective.start() if first is None else first.params
         for sample in stages.objectives[:-1] if first is None else ():
             self.sample_steps = 0
@@ -115,10 +123,10 @@ class _Fit:
             point = rounding.evaluate(stage, stage.start() + share * (params - stage.start()))
         return point
 
-    def _count(self, stage: Objective, passes: int = 1) -> None:
+    def _count(self, stage: Objective, passes: float = 1) -> None:
         self.epochs += passes * stage.engine.shape.rows / self.objective.engine.shape.rows
 
-    def _watch(self, stage: Objective, point: Point, passes: int, excess: float) -> bool:
+    def _watch(self, stage: Objective, point: Point, passes: float, excess: float) -> bool:
         self._count(stage, passes)
         self.steps += 1
         if stage.engine is not self.objective.engine:

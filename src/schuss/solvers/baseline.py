@@ -71,15 +71,18 @@ def _bracket(totals: Totals, intercept: Floats, mean: Floats) -> Floats:
             break
         near, near_totals = np.where(short, far, near), np.where(short[:, None], far_totals, near_totals)
         step = np.where(short, 4 * step, step)
-    for attempt in range(200):
+    for attempt in range(100):
         (near_slope, near_value), (far_slope, far_value) = near_totals[:, :2].T, far_totals[:, :2].T
-        # By convexity, neither end lies further above the minimum than its slope times the bracket.
-        excess = np.minimum(np.abs(near_slope), np.abs(far_slope)) * np.abs(far - near)
-        if (excess <= 1e-14 * np.minimum(near_value, far_value)).all() or np.allclose(near, far, 1e-15, 0):
+        # By convexity, the minimum is no lower than where the tangents at both ends meet.
+        with np.errstate(all="ignore"):
+            meeting = (far_slope - (far_value - near_value) / (far - near)) / (far_slope - near_slope)
+        meeting = np.clip(np.nan_to_num(meeting, nan=0.0), 0, 1)
+        lowest = np.minimum(near_value, far_value)
+        if (lowest - (near_value + near_slope * meeting * (far - near)) <= 1e-14 * np.abs(lowest)).all():
             break
         with np.errstate(all="ignore"):
-            secant = np.nan_to_num(near_slope / (near_slope - far_slope), nan=0.5)
-        middle = near + (far - near) * (0.5 if attempt % 3 == 2 else np.clip(secant, 1e-3, 1 - 1e-3))
+            secant = np.clip(np.nan_to_num(near_slope / (near_slope - far_slope), nan=0.5), 1e-3, 1 - 1e-3)
+        middle = near + (far - near) * (secant if attempt % 2 else meeting)
         middle_totals = totals(middle)
         short = middle_totals[:, 0] * downhill < 0
         near, near_totals = (
@@ -87,4 +90,4 @@ def _bracket(totals: Totals, intercept: Floats, mean: Floats) -> Floats:
             np.where(short[:, None], middle_totals, near_totals),
         )
         far, far_totals = np.where(short, far, middle), np.where(short[:, None], far_totals, middle_totals)
-    return np.where(np.abs(near_totals[:, 0]) <= np.abs(far_totals[:, 0]), near, far)
+    return np.where(near_totals[:, 1] <= far_totals[:, 1], near, far)

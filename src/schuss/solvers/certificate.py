@@ -72,7 +72,7 @@ def judge(
     ahead = point.params + 2 * proposal.step
     if complete and not loss.piecewise and _changes_little(objective, hessian.rows, ahead - hessian.params):
         return Verdict(min(certain, estimate))
-    if certain <= _NEARLY_CERTAIN * wanted < math.inf and not loss.piecewise:
+    if certain <= _NEARLY_CERTAIN * wanted < math.inf:
         return Verdict(certain)
     if (plan := planner.full_plan(objective)) is not None:
         bound = dual_bound(objective, point, proposal, plan, hessian.centre, min(wanted, certain))

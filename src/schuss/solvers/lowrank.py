@@ -12,7 +12,7 @@ from schuss.engines.protocol import Engine
 from schuss.engines.sampling import generator
 from schuss.engines.sums import Bend, Columns
 
-_SINGLE_PRECISION_TRACE = 3e4  # Woodbury's formula cancels by about this factor.
+_SINGLE_PRECISION_TRACE = 3e5  # Woodbury's formula cancels by this factor at most.
 _WEAKEST_RIDGE = 1e-9
 
 

@@ -23,7 +23,7 @@ _FEW_COLUMNS = 192
 _ROWS_PER_COLUMN = 6  # Fewer, and a sample's inverse is mostly noise.
 _STEP_OVERHEAD, _MEASURE_OVERHEAD = 1e5, 2e5  # Nanoseconds of Python, counted for two threads.
 _WORTH_OF_ALL_COLUMNS = 12  # In passes over all rows.
-_CHEAP = 3e7
+_CHEAP = 4e7
 _MOVED = 0.02  # A fall in the objective by this share has changed the curvature.
 
 
@@ -110,10 +110,11 @@ class Planner:
         shape, moments = objective.engine.shape, objective.moments
         entries = moments.present.sum() / moments.weight if shape.sparse and not by_class else math.inf
         plan = self._priced(objective, np.arange(size), entries, by_class, whole=True)
-        share = 2.0 if objective.loss.piecewise else min(self.steps / 30, 1.0) * (4 if by_class else 2)
+        share = min(self.steps / 30, 1.0) * (4 if by_class else 2)
         return (
             plan
-            if plan.cost + 6 * self.whole_step <= max(_CHEAP, share * self.steps * self.whole_step)
+            if plan.cost + 24 * (self.whole_step - _STEP_OVERHEAD)
+            <= max(_CHEAP, share * self.steps * self.whole_step)
             else None
         )
 

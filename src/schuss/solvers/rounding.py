@@ -14,6 +14,7 @@ Wanted = Callable[[Point], float]
 
 _NARROWING = 0.25
 _NARROWEST = 1e-13  # Of the first width.
+_DOUBTFUL = 0.01
 _MOST_STALLS = 3
 
 
@@ -73,9 +74,16 @@ class Rounding:
             allowed = wanted(point)
             return (math.sqrt(allowed) - math.sqrt(min(point.slack, 0.8 * allowed))) ** 2
 
+        # Narrowing further at a point that only looks settled, behind an outlying row, would never recover.
+        doubtful = certify and loss.width < _DOUBTFUL * self.first_width and error(point) > 3 * wanted(point)
+        doubtful = doubtful and self.descent.planner.full_plan(stage) is not None
         point, excess, ending = self.descent.run(
             stage, point, lambda at: 0.1 * max(wanted(at), error(at)), False
         )
+        if doubtful and ending == "reached":
+            point, excess, ending = self.descent.run(
+                stage, point, lambda at: max(wanted(at), error(at)), True, True
+            )
         if certify and loss.kinked and (ending == "stopped" or point.slack <= 0.6 * wanted(point)):
             if ending != "stopped":
                 point, excess, ending = self.descent.run(stage, point, closely, True, resume=True)

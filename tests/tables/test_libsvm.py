@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.datasets import load_svmlight_file
 
-from fuzz.libsvm_parser import check_against_reference
+from fuzz.parsers import check_against_reference
 from schuss.errors import InputError
 from schuss.tables import libsvm
 from schuss.tables.inputs import find_inputs

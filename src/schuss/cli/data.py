@@ -12,8 +12,6 @@ from schuss.errors import InputError
 from schuss.model.fitted import Model
 from schuss.report.scores import Scorecard
 from schuss.tables.matrices import holds_matrices
-from schuss.tables.names import listed
-from schuss.tables.reader import open_table
 from schuss.training.files import Files
 from schuss.training.loading import Loaded, load_files
 from schuss.training.scoring import Scored, scored_batches
@@ -61,12 +59,6 @@ def load_training_data(
                 "--drop, --column-type and --scheduler are for tables, not for .npz and .mat files."
             )
         return nullcontext(arrays.load_arrays(files, request.task, options.model.n_jobs))
-    if files.target is None and not files.is_libsvm:
-        names = open_table(files.inputs, files.options).names
-        raise InputError(
-            f"Give the column to predict with --target, by name or by position (-1 is the last). "
-            f"The columns are {listed(names, 20)}."
-        )
     return load_files(
         files,
         request.task,

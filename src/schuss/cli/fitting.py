@@ -28,7 +28,7 @@ from schuss.training.holdout import hold_out
 from schuss.training.loading import Loaded
 from schuss.training.monitor import Callback, Snapshot
 
-DEFAULT_HOLDOUT = 0.2
+DEFAULT_HOLDOUT, ENOUGH_HELD_ROWS = 0.2, 50_000
 _EFFECTS_SHOWN = 8
 
 
@@ -117,7 +117,8 @@ def _score_held_out(
     model: Model, data: Dataset, options: FitOptions, notes: list[str], status: Status
 ) -> Scorecard | None:
     """Fit again without some rows. It starts afresh, since the full model has seen them."""
-    share = DEFAULT_HOLDOUT if options.holdout is None else options.holdout
+    usual = min(DEFAULT_HOLDOUT, ENOUGH_HELD_ROWS / data.engine.shape.rows)
+    share = usual if options.holdout is None else options.holdout
     if not share:
         return None
     rest, held = hold_out(data, share, model.settings.seed())

@@ -112,7 +112,8 @@ class ModelOptions:
         str | None,
         _model(
             "NAME",
-            f"Regression: {_one_of(loss_names('regression'))} Classes: {_one_of(loss_names('classification'))}",
+            f"Regression: {_one_of(loss_names('regression'))} "
+            f"Classes: {_one_of(loss_names('classification'))}",
         ),
     ] = None
     alpha: Annotated[

@@ -1,6 +1,5 @@
 """Lines of LIBSVM text to the arrays of a CSR matrix."""
 
-import re
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -8,14 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from schuss.kernels.compiler import helper, kernel
-from schuss.kernels.parse_numbers import Text, read_digits, read_number
+from schuss.kernels.parse_numbers import Text, read_digits, read_number, round_the_rest
 
 TAB, LINE_FEED, RETURN, SPACE, HASH, COLON, LOWER_Q, LOWER_I, LOWER_D = b"\t\n\r #:qid"
 _IN_FIELD, _BLANK, _COMMENT, _LINE_END = range(4)
 _KINDS = np.full(256, _IN_FIELD, np.int8)
 _KINDS[[SPACE, TAB, HASH, LINE_FEED, RETURN]] = _BLANK, _BLANK, _COMMENT, _LINE_END, _LINE_END
 _NO_FIELD = -2  # In place of the previous index, at the start of a line.
-_NUMBER = re.compile(rb"[-+.\deE]+")
 
 
 class Fault(IntEnum):
@@ -67,8 +65,8 @@ def _parse_lines(
 ) -> tuple[int, int, int, int, int]:
     """Return (fault, its position, rows, lines, entries of `unrounded` used).
 
-    `numbers` takes the values from its start and the labels from `len(indices)` on. `unrounded` takes a
-    slot in `numbers` and a position in `text` for each number that is left to Python.
+    `numbers` takes the values from its start and the labels from `len(indices)` on. `unrounded` is for
+    `round_the_rest`.
     """
     at = rows = lines = stored = left = 0
     previous: int | np.int64 = _NO_FIELD
@@ -133,10 +131,8 @@ def parse_lines(lines: bytes, lowest: int, highest: int, need_labels: bool) -> P
     )
     if fault:
         raise FaultyText(Fault(fault), position)
-    slots, starts = unrounded[0:left:2], unrounded[1:left:2]
-    numbers[slots] = [float(_NUMBER.match(lines, start)[0]) for start in starts.tolist()]  # type: ignore[index]
-    if (overflowed := np.isinf(numbers[slots])).any():
-        raise FaultyText(Fault.OVERFLOW, int(starts[overflowed][0]))
+    if (position := round_the_rest(text, numbers, unrounded[:left])) >= 0:
+        raise FaultyText(Fault.OVERFLOW, position)
     stored = indptr[rows]
     labels = numbers[most_values : most_values + rows]
     return Parsed(labels, indptr[: rows + 1], indices[:stored], numbers[:stored], line_count)

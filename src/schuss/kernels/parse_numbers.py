@@ -7,6 +7,7 @@ one float, that is the answer. The rare rest is left to Python's `float`.
 Every scan stops at a line feed, so a text that ends in one is never read past its end.
 """
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -22,6 +23,7 @@ from schuss.kernels.compiler import helper
 Text = NDArray[np.uint8]
 
 ZERO, PLUS, MINUS, POINT, LOWER_E = b"0+-.e"
+_NUMBER = re.compile(rb"[-+.\deE]+")
 _LOWER_CASE = 0x20
 _SIGNS = np.array([-1 if byte == MINUS else 1 for byte in range(256)], np.int8)
 _SIGN_WIDTHS = np.array([byte in (PLUS, MINUS) for byte in range(256)], np.int8)
@@ -106,3 +108,14 @@ def read_number(text: Text, start: int) -> tuple[float, int]:
     if np.float64(low) != np.float64(high):
         return np.nan, at
     return np.float64(low) * _TEN_SCALES[entry] * _HALVINGS[shift] * _SIGNS[text[start]], at
+
+
+def round_the_rest(text: Text, numbers: NDArray[np.float64], unrounded: NDArray[np.int32]) -> int:
+    """Fill in what `read_number` left to Python, given pairs of a slot in `numbers` and a position in `text`.
+
+    Return the position of the first number that overflows, or -1.
+    """
+    slots, starts, view = unrounded[0::2], unrounded[1::2], text.data
+    numbers[slots] = [float(_NUMBER.match(view, start)[0]) for start in starts.tolist()]  # type: ignore[index]
+    overflowed = starts[np.isinf(numbers[slots])]
+    return int(overflowed[0]) if len(overflowed) else -1

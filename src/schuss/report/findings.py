@@ -1,6 +1,7 @@
 """A fit's results as JSON values, and their wording. The terminal, `--json` and the page all show these."""
 
 import math
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,7 @@ def _effect_scale(model: Model) -> str:
     if model.classes is None:
         return "the logarithm of the prediction" if model.loss.link == LOG else "the prediction"
     if len(model.classes) > 2:
-        return "the score of the class that it moves most"
+        return "a class's score"
     return f"the {'log-odds' if model.loss.link == LOGIT else 'score'} of {label_text(model.classes[1])!r}"
 
 
@@ -90,9 +91,7 @@ def headlines(found: Findings) -> dict[str, str]:
 
 def _data_line(found: Findings) -> str:
     files = found["files"]
-    line = (
-        f"{counted(found['rows'], 'row')} of {files[0] if len(files) == 1 else counted(len(files), 'file')}"
-    )
+    line = f"{counted(found['rows'], 'row')} of {Path(files[0]).name if len(files) == 1 else counted(len(files), 'file')}"
     if types := list(found["columns"].values()):
         kinds = ", ".join(f"{types.count(kind):,} {kind}" for kind in dict.fromkeys(types))
         line += f"; {counted(len(types), 'column')} ({kinds})"
@@ -134,6 +133,6 @@ def score_title(scored: Findings) -> str:
     rows, skipped = scored["rows"], scored["rows_without_target"]
     if scored["source"] is None:
         return f"Scores on {counted(rows, 'held-out row')}"
-    return f"Scores on {counted(rows, 'row')} of {scored['source']}" + bool(skipped) * (
+    return f"Scores on {counted(rows, 'row')} of {Path(scored['source']).name}" + bool(skipped) * (
         f" ({skipped:,} more had no target)"
     )

@@ -1,6 +1,6 @@
-"""Fuzz the LIBSVM parser, with bounds checks on, against a plain Python reading of the format.
+"""Fuzz the LIBSVM and number-grid parsers, with bounds checks on, against plain Python.
 
-python -m fuzz.libsvm_parser -max_total_time=60 -rss_limit_mb=2048 -timeout=20 -dict=fuzz/libsvm.dict
+python -m fuzz.parsers -max_total_time=60 -rss_limit_mb=2048 -timeout=20 -dict=fuzz/parsers.dict
 
 Compiled code gives the fuzzer no coverage, so the reference parser guides it.
 """
@@ -58,7 +58,17 @@ def check_against_reference(text, lowest, need_labels):
     assert [(label, pairs[indptr[row] : indptr[row + 1]]) for row, label in enumerate(labels)] == expected
 
 
+def check_grid(text, width):
+    from schuss.kernels.parse_grid import parse_grid
+
+    columns = parse_grid(text, " ", width)
+    if columns is not None:  # It may always leave a text to the general reader, but never misread one.
+        lines = [line.removesuffix(b"\r").split(b" ") for line in text.split(b"\n")[:-1]]
+        assert columns.T.tolist() == [list(map(number, cells)) for cells in lines]
+
+
 def one_input(data):
+    check_grid(data.replace(b":", b" ") + b"\n", len(data) % 3 + 1)
     check_against_reference(data, len(data) % 2, len(data) % 4 < 2)
 
 

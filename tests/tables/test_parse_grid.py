@@ -1,0 +1,24 @@
+import numpy as np
+import pytest
+
+from schuss.kernels.parse_grid import parse_grid
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_numbers_come_back_exactly(line_end):
+    values = np.random.default_rng(0).normal(size=(3000, 3)) * [1, 1e20, 1e-20]
+    values[0] = 5e-324, -1.7e308, 0
+    text = "".join(";".join(map(repr, row)) + line_end for row in values.tolist())
+    np.testing.assert_array_equal(parse_grid(bytearray(text.encode()), ";", 3), values.T)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [b"1,\n", b"1\n", b"1,2,3\n", b"\n", b"1, 2\n", b'"1",2\n', b"1,2x\n", b"1,1e999\n", b"1,2\r", b"1,2"],
+)
+def test_anything_else_is_left_to_the_general_reader(line):
+    assert parse_grid(b"10,20\n" + line, ",", 2) is None
+
+
+def test_numbers_that_python_must_round_cannot_overrun_their_buffer():
+    assert parse_grid(b"1e-300\n" * 1000, ",", 1) is None

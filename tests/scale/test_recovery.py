@@ -67,7 +67,8 @@ def test_a_killed_fit_resumes_and_reaches_the_same_optimum(data, tmp_path):
     X, y, path = data
     checkpoint = tmp_path / "fit.checkpoint"
     script = """
-with load_files(Files(sys.argv[1], "y", memory="1MB", cache_dir=sys.argv[2], checkpoint=sys.argv[3])) as loaded:
+files = Files(sys.argv[1], "y", memory="1MB", cache_dir=sys.argv[2], checkpoint=sys.argv[3])
+with load_files(files) as loaded:
     loaded.train(settings, callback=lambda snapshot: snapshot.step and os.kill(os.getpid(), signal.SIGKILL))
 """
     assert run(script, path, tmp_path, checkpoint).returncode == -signal.SIGKILL

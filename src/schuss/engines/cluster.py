@@ -110,7 +110,7 @@ class ClusterEngine:
     def visit(self, seed: int | None) -> Iterator[Block]:
         raise InputError(
             "SGD and SAGA take one step after another, which would leave all workers but one idle. On Dask "
-            "use solver='auto', 'gd' or 'exact'. To run them on large data, fit the files without a scheduler."
+            "use solver='auto', 'gd' or 'exact'. SGD and SAGA can fit large files without a scheduler."
         )
 
     def _tidy(self, layouts: list[_Layout]) -> None:

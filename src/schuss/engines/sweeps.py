@@ -9,6 +9,7 @@ import numpy as np
 from schuss.data.block import Array, Block, Csr, Floats, Indices, Matrix
 from schuss.engines import sums
 from schuss.engines.compiled import layout_of, read_only, storage
+from schuss.engines.sampling import generator
 from schuss.formulas.losses import LOSSES, Loss
 from schuss.formulas.primitives import maximum, namespace
 from schuss.kernels import sweep_rows
@@ -22,6 +23,12 @@ def shuffled(count: int, rng: np.random.Generator) -> Indices:
     order = np.empty(count, np.intp)
     sweep_rows.shuffle_pass()(order, int(rng.integers(1 << 63)))
     return order
+
+
+def uniform_start(shape: tuple[int, ...], intercept: bool, seed: int) -> Floats:
+    params = generator(seed, 0, 2).random(shape)
+    params[:, -1] *= intercept
+    return params
 
 
 def padded(*shape: int) -> Floats:
@@ -60,8 +67,8 @@ class View:
         return np.flatnonzero(self.centre)
 
     @cached_property
-    def _slots(self) -> Indices:
-        slots = np.full(len(self.centre), len(self.centred))
+    def _slots(self) -> Array:
+        slots = np.full(len(self.centre), len(self.centred), np.uint32)
         slots[self.centred] = np.arange(len(self.centred))
         return slots
 
@@ -158,7 +165,7 @@ def weightless_rows(block: Block) -> int:
 
 def split(block: Block, share: float, seed: int, by_class: bool, held_out: bool) -> Block:
     """A random `share` of the rows, of each class if `by_class`, or else the other rows."""
-    rng = np.random.default_rng((seed, block.key))
+    rng = generator(seed, block.key, 1)
     order = rng.permutation(len(block))
     if by_class:
         order = order[np.argsort(sums.on_host(block.y)[order, 0], kind="stable")]

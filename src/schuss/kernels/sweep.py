@@ -17,7 +17,7 @@ from schuss.formulas.primitives import exp, maximum
 from schuss.kernels.compiler import helper, kernel, once
 from schuss.kernels.elementary import callable_in_kernels
 from schuss.kernels.passes import Array, Kernel, Layout
-from schuss.kernels.sweep_rows import look_ahead, normalise, primitives_of, row_terms
+from schuss.kernels.sweep_rows import damping, fetch_target, normalise, primitives_of, row_terms
 
 DIRECT, EAGER, LAZY = range(3)
 POWERS = 8  # Terms of the series in `_caught_up`.
@@ -106,15 +106,15 @@ def sweep_pass(
             share = unit / max(count, least)
             for i in range(first, first + count):
                 row, at, z = ids[i], order[i], slopes[i - first]
-                far, near, soon = look_ahead(ids, order, i, y, weight)
-                fetch(X, far, near)
+                fetch_target(order, i, y, weight)
+                fetch(X, ids, i)
                 if lazy:
                     start, stop = extent(X, row)
                     for p in range(start, stop):
-                        _catch_up(w, columns, rates, powers, seen, entry(X, row, p, centre)[0], step)
+                        _catch_up(w, columns, rates, powers, seen, entry(X, row, p)[0], step)
                 length = 0.0
                 for c in range(outputs):
-                    score, length = dot(X, row, soon, w, c, centre, precision)
+                    score, length = dot(X, ids, i, w, c, centre, precision)
                     z[c] = score + (w[c, last] + offset[at, c] if len(offset) else w[c, last])
                 if normalised:
                     normalise(z)
@@ -126,7 +126,7 @@ def sweep_pass(
                         value, slope, curvature = terms(y, at, c, outputs, z[c], shape)
                         values, squares = values + value, squares + slope * slope
                         bend = maximum(curvature, bend)
-                    u /= maximum(reach * maximum(secant * squares / maximum(values, 1e-300), bend), 1.0)
+                    u /= damping(reach, secant, values, squares, bend)
                 for c in range(outputs):
                     z[c] = terms(y, at, c, outputs, z[c], shape)[1] * (-rate * u if direct else u)
             for i in range(count):
@@ -146,7 +146,7 @@ def sweep_pass(
                 for i in range(first, first + count):
                     start, stop = extent(X, ids[i])
                     for p in range(start, stop):
-                        column = entry(X, ids[i], p, centre)[0]
+                        column = entry(X, ids[i], p)[0]
                         if seen[column] == step:
                             seen[column] = step + 1
                             for c in range(outputs):

@@ -18,7 +18,7 @@ from schuss.kernels.lanes import WIDTH, load, prefetch, splat, store, total
 from schuss.kernels.passes import Array, Kernel, Layout
 
 _ONE, _TWO = np.uint64(1), np.uint64(2)
-_AHEAD = 8  # Rows. A fetch from memory takes as long as several short steps.
+_AHEAD = 20  # Rows. A fetch from memory takes as long as several short steps.
 _LONG_ROW = 32 * WIDTH  # What `dense.fetch` covers.
 
 
@@ -28,24 +28,50 @@ def _dense_extent(X: Array, row: int) -> tuple[Any, Any]:
 
 
 @helper
-def _dense_entry(X: Array, row: int, p: int, centre: Array) -> tuple[int, float]:
-    return p, X[row, p] - centre[p]
+def _dense_entry(X: Array, row: int, p: int) -> tuple[int, float]:
+    return p, np.float64(X[row, p])
 
 
 @helper
-def _dense_fetch(X: Array, far: int, near: int) -> None:
+def later(ids: Array, i: int, steps: int) -> int:
+    return ids[np.uint64(min(i + steps, len(ids) - 1))]  # type: ignore[no-any-return]
+
+
+@helper
+def _dense_fetch(X: Array, ids: Array, i: int) -> None:
     if X.shape[1] <= _LONG_ROW:
-        dense.fetch(X, near)
+        dense.fetch(X, later(ids, i, _AHEAD))
 
 
 @helper
-def _dense_dot(X: Array, row: int, soon: int, w: Array, c: int, centre: Array, precision: Array) -> Any:
-    """The centred row's product with w[c], and its squared length under `precision`."""
+def streams(X: Array, ids: Array, i: int) -> Any:
+    """Where to fetch long rows: a quarter of each of the next four. Memory serves four streams faster than one."""
     d = X.shape[1]
+    quarter = WIDTH * ((d + 31) >> 5)
+    return (
+        later(ids, i, 4) * d,
+        later(ids, i, 3) * d + quarter,
+        later(ids, i, 2) * d + 2 * quarter,
+        later(ids, i, 1) * d + 3 * quarter,
+    )
+
+
+@helper
+def fetch_line(X: Array, places: Any) -> Any:
+    """Fetch a line from the first of `streams`, which then goes to the back."""
+    if X.shape[1] > _LONG_ROW:
+        prefetch(X, places[0])
+        return places[1], places[2], places[3], places[0] + WIDTH
+    return places
+
+
+@helper
+def _dense_dot(X: Array, ids: Array, i: int, w: Array, c: int, centre: Array, precision: Array) -> Any:
+    """The product of the centred row `ids[i]` with w[c], and its squared length under `precision`."""
+    d, row, places = X.shape[1], ids[i], streams(X, ids, i)
     score = length = splat(0.0)
     for j in range(0, d, WIDTH):
-        if d > _LONG_ROW:
-            prefetch(X, soon * d + j)
+        places = fetch_line(X, places)
         x = load(X, row * d + j, d - j) - load(centre, j, WIDTH)
         score += x * load(w, c * w.shape[1] + j, WIDTH)
         length += x * x * load(precision, j, WIDTH)
@@ -63,20 +89,24 @@ def _dense_add(X: Array, row: int, amount: float, w: Array, c: int, centre: Arra
 
 
 @helper
-def _sparse_entry(X: Array, row: int, p: int, centre: Array) -> tuple[int, float]:
+def _sparse_entry(X: Array, row: int, p: int) -> tuple[int, float]:
     return X[1][p], np.float64(X[0][p])
 
 
 @helper
-def _sparse_fetch(X: Array, far: int, near: int) -> None:
-    prefetch(X[2], far)
-    sparse.fetch(X, near)
+def _sparse_fetch(X: Array, ids: Array, i: int) -> None:
+    prefetch(X[2], later(ids, i, _AHEAD))
+    row = later(ids, i, _AHEAD // 2)
+    start, stop = np.int64(X[2][row]), np.int64(X[2][row + 1])
+    for p in range(start, min(stop + WIDTH, start + _LONG_ROW), WIDTH):
+        prefetch(X[0], min(p, stop - 1))
+        prefetch(X[1], min(p, stop - 1))
 
 
 @helper
-def _sparse_dot(X: Array, row: int, soon: int, w: Array, c: int, centre: Array, precision: Array) -> Any:
+def _sparse_dot(X: Array, ids: Array, i: int, w: Array, c: int, centre: Array, precision: Array) -> Any:
     data, indices, _ = X
-    p, stop = sparse.extent(X, row)
+    p, stop = sparse.extent(X, ids[i])
     own = w[c]
     even = odd = even_length = odd_length = 0.0
     while p + _ONE < stop:
@@ -116,13 +146,11 @@ def primitives_of(layout: Layout) -> RowPrimitives:
 
 
 @helper
-def look_ahead(ids: Array, order: Array, i: int, y: Array, weight: Array) -> tuple[int, int, int]:
-    """Fetch a later row's target and weight. Returns three later rows, from far to near."""
-    last = len(order) - 1
-    prefetch(y, order[min(i + _AHEAD, last)] * y.shape[1])
+def fetch_target(order: Array, i: int, y: Array, weight: Array) -> None:
+    at = later(order, i, _AHEAD)
+    prefetch(y, at * y.shape[1])
     if len(weight):
-        prefetch(weight, order[min(i + _AHEAD, last)])
-    return ids[min(i + 2 * _AHEAD, last)], ids[min(i + _AHEAD, last)], ids[min(i + 2, last)]
+        prefetch(weight, at)
 
 
 @once
@@ -135,6 +163,17 @@ def row_terms(formula: Formula) -> Callable[..., Any]:
         return formula(target, score, shape, SHARP)
 
     return helper(terms)
+
+
+@helper
+def damping(reach: float, secant: float, value: float, squared_slope: float, curvature: float) -> float:
+    """The divisor that keeps a row from moving its own score past the bottom of its loss.
+
+    `reach` is how far a slope of 1 would move that score. The loss is never negative, which also limits
+    a step along a straight stretch.
+    """
+    bend = maximum(secant * squared_slope / maximum(value, 1e-300), curvature)
+    return maximum(reach * bend, 1.0)  # type: ignore[no-any-return]
 
 
 @helper
@@ -177,21 +216,21 @@ def centring_pass(layout: Layout) -> Kernel:
         X: Array, ids: Array, columns: Array, slots: Array, centre: Array, data: Array, indices: Array,
         indptr: Array,
     ) -> None:  # fmt: skip
-        end = 0
+        end, count = np.uint64(0), np.uint64(len(columns))
         for i in range(len(ids)):
-            _sparse_fetch(X, ids[min(i + 2 * _AHEAD, len(ids) - 1)], ids[min(i + _AHEAD, len(ids) - 1)])
+            _sparse_fetch(X, ids, i)
             first = end
             for j in columns:
                 data[end], indices[end] = -centre[j], j
-                end += 1
+                end += _ONE
             start, stop = sparse.extent(X, ids[i])
             for p in range(start, stop):
-                j = X[1][p]
-                if slots[j] < len(columns):
-                    data[first + slots[j]] += X[0][p]
-                else:
-                    data[end], indices[end] = X[0][p], j
-                    end += 1
+                column = X[1][p]
+                slot = np.uint64(slots[column])
+                is_other = np.uint64(slot == count)  # Arithmetic, since a branch here would be unpredictable.
+                place = first + slot + is_other * (end - first - slot)
+                data[place], indices[place] = X[0][p] - centre[column], column
+                end += is_other
             indptr[i + 1] = end
 
     return kernel(centring_pass, layout)

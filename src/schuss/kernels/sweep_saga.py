@@ -10,7 +10,7 @@ from schuss.kernels.compiler import kernel, once
 from schuss.kernels.elementary import callable_in_kernels
 from schuss.kernels.lanes import prefetch
 from schuss.kernels.passes import Array, Kernel, Layout
-from schuss.kernels.sweep_rows import look_ahead, normalise, primitives_of, row_terms
+from schuss.kernels.sweep_rows import fetch_target, later, normalise, primitives_of, row_terms
 
 shrunk = callable_in_kernels(rules.shrunk)
 
@@ -32,13 +32,13 @@ def saga_pass(layout: Layout, formula: Formula, normalised: bool) -> Kernel:
     ) -> None:  # fmt: skip
         outputs, last = len(w), w.shape[1] - 1
         for i in range(len(order)):
-            row, at, rate, later = ids[i], order[i], rates[i], order[min(i + 8, len(order) - 1)]
-            far, near, soon = look_ahead(ids, order, i, y, weight)
-            fetch(X, far, near)
-            prefetch(boost, later)
-            prefetch(remembered, later * outputs)
+            row, at, rate, coming = ids[i], order[i], rates[i], later(order, i, 16)
+            fetch_target(order, i, y, weight)
+            fetch(X, ids, i)
+            prefetch(boost, coming)
+            prefetch(remembered, coming * outputs)
             for c in range(outputs):
-                z[c] = dot(X, row, soon, w, c, centre, precision)[0] + w[c, last]
+                z[c] = dot(X, ids, i, w, c, centre, precision)[0] + w[c, last]
                 z[c] += offset[at, c] if len(offset) else 0.0
             if normalised:
                 normalise(z)
@@ -49,7 +49,8 @@ def saga_pass(layout: Layout, formula: Formula, normalised: bool) -> Kernel:
                 remembered[at, c], boosted = slope, change * boost[at]
                 own, own_mean = w[c], mean[c]
                 for p in range(start, stop):
-                    j, x = entry(X, row, p, centre)
+                    j, x = entry(X, row, p)
+                    x -= centre[j] if is_dense else 0.0
                     # A zero that is stored must count as absent, as it does in `rarity`.
                     steps = 1.0 if is_dense else rarity[j] if x != 0 or rarity[j] == 1 else 0.0
                     pace = rate * precision[j]

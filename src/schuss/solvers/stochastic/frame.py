@@ -15,6 +15,7 @@ from schuss.solvers.objective import Objective
 
 _MOST_LOST = 100  # The factor by which a column's curvature may fall from one frame to the next.
 _WORTH_ROTATING = 30  # A condition number.
+_MOSTLY = 0.8001  # Below this share of non-zeros, a mean is at most twice the standard deviation.
 _SAMPLED_ROWS = 2000
 
 
@@ -153,7 +154,7 @@ def _diagonal(
     of its share of rows by which that step is shortened.
     """
     share = objective.moments.present / objective.moments.weight
-    centre = moments.mean * (share > 0.5 + 1e-9) * objective.fit_intercept
+    centre = moments.mean * (share > _MOSTLY) * objective.fit_intercept
     curvature = np.append(moments.squares + moments.weight * (moments.mean - centre) ** 2, moments.weight)
     curvature *= per_weight
     if last is not None and last.column_curvature is not None:

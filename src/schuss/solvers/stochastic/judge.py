@@ -45,6 +45,11 @@ class Gauge:
         excess = values - best if len(self._spans) > 1 else (values - best).sum()
         return max(float((excess / self._spans).max()) + left, 0.0)
 
+    def is_enough(self, gap: float) -> bool:
+        """Where the optimum is not known to within `tol`, matching the default solver is all that can be seen."""
+        left = self._optimum[1]
+        return gap <= self.tol + left * (left >= self.tol)
+
 
 def gradient_norm(objective: Objective, point: Point) -> float:
     """Under L1, that of the smallest subgradient."""

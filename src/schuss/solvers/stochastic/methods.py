@@ -1,9 +1,10 @@
 """Who sets the rates: the user, or cycles of an automatic rate that cools to zero."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import replace
 from numbers import Real
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from schuss.solvers.stochastic.steppers import NEVER, Stepper, Stepping, round_s
 
 _RATES_AT_ONCE = 1 << 15
 _SHORTEST_CYCLE = 100  # Steps.
+_HOPELESS = 1e4
 _TEMPERING = 0.5
 _ROTATE_AFTER = 3  # Cycles.
 MOST_ROTATED = 256  # Columns. Rotating a row costs the square of this.
@@ -34,13 +36,19 @@ class Start(NamedTuple):
     values: Floats
 
 
-class Method(Protocol):
+class Method(ABC):
+    stepper: Stepper
     next_review: int  # The next step after which `review` is due, and stopping makes sense.
+    stalled: bool = False  # Further steps would change nothing.
 
+    @abstractmethod
     def advance(self, step: int, stop: int) -> None: ...
 
-    def point(self) -> Point: ...
+    def point(self, objective: Objective) -> Point:
+        """The iterate, evaluated on `objective`."""
+        return self.stepper.point(objective)
 
+    @abstractmethod
     def review(self, step: int, point: Point) -> Point:
         """The point to go on from."""
 
@@ -80,7 +88,7 @@ def in_pieces(step: int, stop: int) -> list[tuple[int, int]]:
     return [(first, min(first + _RATES_AT_ONCE, stop)) for first in range(step, stop, _RATES_AT_ONCE)]
 
 
-class Textbook:
+class Textbook(Method):
     """The user's rate on the columns as given."""
 
     def __init__(self, stepper: Stepper, rate: float, rates: Rates, budget: Budget) -> None:
@@ -91,9 +99,6 @@ class Textbook:
         for piece in in_pieces(step, stop):
             self.stepper.advance(self.rate * self.rates.factors(*piece))
 
-    def point(self) -> Point:
-        return self.stepper.point()
-
     def review(self, step: int, point: Point) -> Point:
         epochs = round(step / self.budget.per_epoch)
         self.next_review = math.ceil((epochs + 1 + epochs // 8) * self.budget.per_epoch)
@@ -101,8 +106,11 @@ class Textbook:
 
 
 def settled(objective: Objective, start: Start) -> Start:
-    """Where an automatic descent sets out: idle columns join the intercept, and zeros get the best intercept."""
-    if not start.params.any():
+    """Where an automatic descent sets out: idle columns join the intercept.
+
+    Zeros, and a start too wild to be worth mending, give way to the intercept-only model.
+    """
+    if not (start.params.any() and start.values.sum() <= _HOPELESS * objective.baseline.values.sum()):
         return Start(objective.start(), objective.baseline.values)
     params, idle = start.params.copy(), frames.idle_columns(objective)
     params[:, -1] += params[:, :-1] @ (objective.moments.mean * idle)
@@ -110,7 +118,7 @@ def settled(objective: Objective, start: Start) -> Start:
     return Start(params, start.values)
 
 
-class Cycles:
+class Cycles(Method):
     """Cycles of doubling length. Each measures the curvature anew, and one that does harm is undone."""
 
     def __init__(
@@ -137,13 +145,14 @@ class Cycles:
         frame, stepping = self.frame, self.stepping
         plain = self.boldness * self._plain_rate(frame)
         self.rate = self._rule_rate(plain)
-        if stepping.rule.formula is rules.plain:
+        if stepping.is_plain:
             # The penalty is paid once a round, so no column may run up more than its own size in one.
-            owed = 2 * plain * round_steps(self.objective, stepping) * frame.penalty.l2
-            frame = replace(frame, precision=frame.precision / np.maximum(owed * frame.precision / 2, 1.0))
+            owed = frame.penalty.l2 * frame.precision * (plain * round_steps(self.objective, stepping))
+            if owed.max() > 1:
+                frame = replace(frame, precision=frame.precision / np.maximum(owed, 1.0))
         stepping = replace(
             stepping,
-            average_from=stepping.average_from and max(stepping.average_from - step, 1),
+            average_from=max(stepping.average_from - step, 1) if stepping.averages else NEVER,
             epsilon=rules.EPSILON * self._distance(),
             caution=plain / self.rate,
         )
@@ -154,7 +163,7 @@ class Cycles:
         size, rows = self.stepping.size, self.objective.engine.shape.rows
         noise = frame.trace / size * (size < rows)
         whole = 1 + frame.trace / size if size <= 4 else frame.steepest(8, 0.03)
-        return 1 / max(whole + noise, 1e-300)
+        return self.stepping.fill / max(whole + noise, 1e-300)
 
     def _distance(self) -> float:
         """Where the curvature is 1, the optimum lies no further away than this."""
@@ -177,8 +186,12 @@ class Cycles:
                 factors = self.rates.factors(first, last)
             self.stepper.advance(self.rate * factors)
 
-    def point(self) -> Point:
-        return self.stepper.point()
+    def _fights_noise(self) -> bool:
+        """Whether longer cycles should start lower. AdaGrad lowers its rate itself, and a schedule is the user's."""
+        stepping, is_full = self.stepping, self.stepping.size >= self.objective.engine.shape.rows
+        is_noisy = not is_full or self.objective.loss.kinked or stepping.rule.adaptive
+        is_ours = self.rates.schedule is None or stepping.averages
+        return is_noisy and is_ours and stepping.rule.formula is not rules.adagrad
 
     def review(self, step: int, point: Point) -> Point:
         objective, over = self.objective, step >= self.budget.steps
@@ -187,7 +200,7 @@ class Cycles:
             before = max(before, 2 * self.first_value if over else self.first_value)  # Noise is no harm.
         if not value <= before:
             point, self.boldness = objective.evaluate(self.start.params), self.boldness / 4
-        elif self.rates.schedule is None:
+        elif self._fights_noise():
             self.boldness *= 0.7
         if not over and not point.values.sum() <= objective.baseline.values.sum():
             point = objective.evaluate(objective.start())

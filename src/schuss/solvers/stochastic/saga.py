@@ -17,7 +17,7 @@ from schuss.solvers.objective import Objective, Point
 from schuss.solvers.stochastic import frame as frames
 from schuss.solvers.stochastic.batches import Batches, Draw
 from schuss.solvers.stochastic.frame import Frame
-from schuss.solvers.stochastic.methods import MOST_ROTATED, Budget, Start, in_pieces, settled
+from schuss.solvers.stochastic.methods import MOST_ROTATED, Budget, Method, Start, in_pieces, settled
 from schuss.solvers.stochastic.steppers import LONGEST_CALL, Stepping, step_cost
 
 _TEMPERING = 0.5
@@ -96,7 +96,7 @@ class SagaStepper:
         objective, rows, whole = self.objective, self.objective.engine.shape.rows, False
         for _ in itertools.count():
             if not whole:
-                anchor = self.point()
+                anchor = self.point(objective)
                 gradient = anchor.gradient - anchor.params * objective.penalty.l2
                 self.mean = sweeps.pad(self.frame.gradient(gradient))
             for block in objective.engine.visit(int(self.rng.integers(1 << 31))):
@@ -124,12 +124,14 @@ class SagaStepper:
     def params(self) -> Floats:
         return self.frame.outward(sweeps.unpad(self.w, self.objective.size))
 
-    def point(self) -> Point:
-        return self.objective.evaluate(self.params())
+    def point(self, objective: Objective) -> Point:
+        return objective.evaluate(self.params())
 
 
-class AutomaticSaga:
+class AutomaticSaga(Method):
     """A constant rate, which is halved whenever an epoch does real harm or several bring nothing."""
+
+    stepper: SagaStepper
 
     def __init__(
         self, objective: Objective, stepper: SagaStepper, stepping: Stepping, budget: Budget, start: Start
@@ -147,9 +149,6 @@ class AutomaticSaga:
     def advance(self, step: int, stop: int) -> None:
         for first, last in in_pieces(step, stop):
             self.stepper.advance(np.full(last - first, self.rate))
-
-    def point(self) -> Point:
-        return self.stepper.point()
 
     def review(self, step: int, point: Point) -> Point:
         objective, best = self.objective, float(self.best.values.sum())

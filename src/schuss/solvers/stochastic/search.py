@@ -3,19 +3,19 @@
 import numpy as np
 
 from schuss.formulas import rules
-from schuss.formulas.losses import SHARP
 from schuss.solvers.objective import Objective, Point
 from schuss.solvers.stochastic import frame as frames
-from schuss.solvers.stochastic.methods import Start, settled
+from schuss.solvers.stochastic.methods import Method, Start, settled
 
 _FIRST_FRAME = 8  # Steps. Later frames come half as often each time, up to `_LAST_FRAME`.
 _LAST_FRAME = 64
 _ROTATE_AFTER = 24
 _MOST_ROTATED = 1000
 _NARROWING = 0.3
+_PATIENCE = 3  # Steps in a row that find nothing lower.
 
 
-class Search:
+class Search(Method):
     """Proximal gradient steps at the rate of Barzilai and Borwein. Kinks are rounded off, ever more narrowly."""
 
     def __init__(self, objective: Objective, start: Start) -> None:
@@ -26,13 +26,15 @@ class Search:
             self.objective = objective.rounded(1.0 if objective.loss.task == "classification" else typical)
         self.here = self.objective.evaluate(start.params)
         self.rate, self.frame_lasts, self.frame_age = 1.0, _FIRST_FRAME, 0
-        self.value_before = self.here.value
+        self.value_before, self.failures, self.narrowest = self.here.value, 0, 1e-12 * self.objective.loss.width
 
     def advance(self, step: int, stop: int) -> None:
         for taken in range(step, stop):
-            moved = self._step()
-            self.frame_age += 1
-            if self.frame_age >= self.frame_lasts or not moved:
+            if self.stalled:
+                return
+            self.frame_age, self.failures = self.frame_age + 1, 0 if self._step() else self.failures + 1
+            self.stalled = self.failures > _PATIENCE or self.objective.loss.width < self.narrowest
+            if self.frame_age >= self.frame_lasts or self.failures:
                 self._refresh(taken)
 
     def _step(self) -> bool:
@@ -63,21 +65,18 @@ class Search:
 
     def _refresh(self, step: int) -> None:
         objective, here, loss = self.objective, self.here, self.objective.loss
-        if not here.values.sum() <= objective.baseline.values.sum() and step >= _FIRST_FRAME - 1:
-            here = min(
-                objective.evaluate(objective.start()),
-                here,
-                key=lambda point: np.nan_to_num(point.value, nan=np.inf),
-            )
+        if not here.values.sum() <= objective.baseline.values.sum():
+            constant = objective.evaluate(objective.start())
+            here = here if here.value <= constant.value else constant
         if loss.kinked and self.value_before - here.value < 0.1 * here.slack:
-            self.objective = objective.rounded(max(loss.width * _NARROWING, SHARP))
+            self.objective = objective.rounded(loss.width * _NARROWING)
             here = self.objective.evaluate(here.params)
-        rotate = step >= _ROTATE_AFTER - 1 and objective.size <= _MOST_ROTATED
+        rotate = (step >= _ROTATE_AFTER - 1 or self.failures > 0) and objective.size <= _MOST_ROTATED
         self.frame = frames.frame_at(self.objective, here.params, here.values, self.frame, 0.0, rotate)
         self.here, self.value_before = here, here.value
         self.frame_age, self.frame_lasts = 0, min(2 * self.frame_lasts, _LAST_FRAME)
 
-    def point(self) -> Point:
+    def point(self, objective: Objective) -> Point:
         return self.here
 
     def review(self, step: int, point: Point) -> Point:

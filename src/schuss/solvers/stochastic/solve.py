@@ -23,7 +23,7 @@ from schuss.solvers.stochastic.run import Run
 from schuss.solvers.stochastic.saga import AutomaticSaga, SagaStepper
 from schuss.solvers.stochastic.search import Search
 from schuss.solvers.stochastic.steppers import (
-    NEVER, ArrayStepper, Stepper, Stepping, Sweeper, row_entries, step_cost,
+    NEVER, ArrayStepper, Stepper, Stepping, row_entries, step_cost, sweeper,
 )  # fmt: skip
 
 _LARGE_BATCH = 2e6  # Nanoseconds. From here on, threads gain more than a step in Python costs.
@@ -44,9 +44,9 @@ def solve(solver: Steered, objective: Objective, start: Floats | None, controls:
     stepping = _stepping(solver, training, on_device)
     budget = _budget(solver, training.engine.shape.rows, stepping.size, controls.max_iter)
     run = Run(solver, objective, training, controls, stepping, budget, Rates(solver, budget), validation)
-    rng = np.random.default_rng(controls.seed)
+    rng = sampling.generator(controls.seed, 0, 3)
     with np.errstate(over="ignore", invalid="ignore"):  # An overflow is undone, or reported as divergence.
-        first = _start(solver, training, start, rng)
+        first = _start(solver, training, start, controls.seed)
         return run.descend(_method(run, first, rng, on_device), first)
 
 
@@ -102,7 +102,10 @@ def _stepping(solver: Steered, objective: Objective, on_device: bool) -> Steppin
     elif isinstance(solver, SGD):
         size = 1
     rule, average_from = rules.RULES[solver.rule], int(solver.average) or NEVER
-    return Stepping(rule, float(solver.momentum), min(size, rows), solver.automatic, average_from)
+    size = min(size, rows)
+    has_short_batch = solver.automatic and isinstance(solver, SGD) and solver.sampling == "shuffle"
+    fill = rows / (rows + -rows % size) if has_short_batch else 1.0
+    return Stepping(rule, float(solver.momentum), size, solver.automatic, average_from, fill)
 
 
 def _budget(solver: Steered, rows: int, size: int, max_iter: int | None) -> Budget:
@@ -115,13 +118,12 @@ def _budget(solver: Steered, rows: int, size: int, max_iter: int | None) -> Budg
     return Budget(steps, per_epoch, bool(solver.max_steps or solver.max_epochs))
 
 
-def _start(solver: Steered, objective: Objective, params: Floats | None, rng: np.random.Generator) -> Start:
+def _start(solver: Steered, objective: Objective, params: Floats | None, seed: int) -> Start:
     shape = objective.outputs, objective.size + 1
     if params is None and solver.init == "zeros":
         return Start(np.zeros(shape), intercept_only(objective, False).values)
     if params is None:
-        params = rng.random(shape)
-        params[:, -1] *= objective.fit_intercept
+        params = sweeps.uniform_start(shape, objective.fit_intercept, seed)
     return Start(params, objective.evaluate(params).values)
 
 
@@ -134,7 +136,7 @@ def _stepper(run: Run, rng: np.random.Generator, on_device: bool) -> Stepper:
     )
     if on_device or (size > 256 and step_cost(objective, run.stepping) > _LARGE_BATCH):
         return ArrayStepper(objective, stream, 1 if on_device else run.controls.threads)
-    return Sweeper(objective, stream)
+    return sweeper(objective, stream, run.stepping)
 
 
 def _method(run: Run, start: Start, rng: np.random.Generator, on_device: bool) -> Method:

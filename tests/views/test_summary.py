@@ -131,6 +131,11 @@ def test_a_separated_level_leaves_the_others_their_errors():
     np.testing.assert_allclose(table.std_error[:-1], without.std_error, rtol=1e-5)
 
 
+def test_a_perfect_fit_says_that_its_errors_are_rounding():
+    assert "only rounding" in str(LinearRegressor().fit(X, 2 * X[:, 0]).summary())
+    assert "only rounding" not in str(LinearRegressor().fit(X, 2 * X[:, 0] + 1e-8 * y).summary())
+
+
 def test_complete_separation():
     table = LinearClassifier(alpha=0).fit(X, signal > 0).summary()
     assert np.isnan(table.p_value).all() and "predicted perfectly" in str(table)

@@ -13,7 +13,7 @@ from schuss.formulas.links import expit
 from schuss.plot.comparison import compare
 from schuss.solvers.steered import SGD
 from schuss.tables.inputs import find_inputs
-from schuss.tables.matrices import read_matrices
+from schuss.tables.matrices import matrix_parts, read_matrices
 
 Rows = tuple[Any, Any]
 
@@ -29,9 +29,10 @@ def stand_in() -> tuple[Rows, Rows]:
 
 def _read(path: str | os.PathLike[str]) -> tuple[Rows, Rows]:
     source, *others = find_inputs(path)
-    train, test = read_matrices(source, "train"), read_matrices(source, "test")
-    if others or not (train.vectors and test.vectors):
+    parts = {part: read_matrices(source, part) for part in matrix_parts(source)}
+    if others or len(parts) < 2 or not all(part.vectors for part in parts.values()):
         raise InputError(f"{path} must be one file with the variables Xtrain, ytrain, Xtest and ytest.")
+    train, test = parts["train"], parts["test"]
     return (train.X, train.vectors["y"]), (test.X, test.vectors["y"])
 
 

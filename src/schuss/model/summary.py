@@ -222,5 +222,8 @@ def _fit_notes(model: "Model", record: dict[str, Any]) -> list[str]:
     size += f", {freedom:,.10g} residual degrees of freedom."
     if model.loss.quadratic:
         spread, explained = listed(np.sqrt(deviance / freedom)), listed(1 - deviance / null)
-        return [size, f"Residual standard deviation {spread}. R² {explained}."]
+        perfect = ["The fit is perfect, so the errors and p-values reflect only rounding."]
+        return [size, f"Residual standard deviation {spread}. R² {explained}."] + perfect * bool(
+            (deviance <= 1e-24 * null).any()
+        )
     return [size, f"Deviance {listed(deviance)}, against {listed(null)} without coefficients."]

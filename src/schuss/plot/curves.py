@@ -65,7 +65,7 @@ def loss(models: Any, against: str = "step", *, ax: Axes | None = None) -> Axes:
     for label, model in _fitted(ax, models):
         history_params(model)
         _draw(ax, model, against, model.records.objective, label)
-        drawn.extend(model.records.objective)
+        drawn.extend(filter(np.isfinite, model.records.objective))
     if drawn and 0 < 30 * min(drawn) < max(drawn):
         ax.set_yscale("log")
     return _legend(ax)

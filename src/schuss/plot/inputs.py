@@ -64,5 +64,5 @@ def objective_of(model: Model, X: Any, y: Any, sample_weight: Any, offset: Any) 
 
 def history_params(model: Model) -> Floats:
     if not len(model.records.step):
-        raise InputError("This model has no history. Call fit, not partial_fit.")
+        raise InputError("This model has no history to plot.")
     return model.records.params

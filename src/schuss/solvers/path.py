@@ -1,5 +1,7 @@
 """Optima at a falling series of penalties. Each starts from the last, with its gradient and its Hessian."""
 
+import itertools
+
 import numpy as np
 
 from schuss.data.block import Block, Floats
@@ -37,18 +39,16 @@ def solve_path(unit: Objective, alphas: Floats, controls: Controls) -> Floats:
 
 class _Follower(Descent):
     def __init__(self, objective: Objective, controls: Controls) -> None:
-        super().__init__(Planner(growing_samples(objective, controls.seed), controls.seed), self._is_spent)
+        super().__init__(Planner(growing_samples(objective, controls.seed), controls.seed), lambda *_: False)
         self.tol, self.limit = controls.gap_wanted(objective.loss.default_tol), controls.max_iter
-        self.objective, self.point, self.steps = objective, objective.evaluate(objective.start()), 0
+        self.objective, self.point = objective, objective.evaluate(objective.start())
         self.certify = not objective.loss.quadratic and _has_outlier(objective)
-
-    def _is_spent(self, objective: Objective, point: Point, passes: int, excess: float) -> bool:
-        self.steps += 1
-        return self.steps >= (self.limit or DEFAULT_MAX_ITER)
 
     def move_to(self, objective: Objective) -> Floats:
         self.change = objective.penalty.l2 - self.objective.penalty.l2
-        point, self.objective, self.steps = _repriced(self.point, self.objective, objective), objective, 0
+        point, self.objective = _repriced(self.point, self.objective, objective), objective
+        steps, limit = itertools.count(1), self.limit or DEFAULT_MAX_ITER
+        self.watch = lambda *_: next(steps) >= limit
         outcome = self.run(objective, point, lambda at: self.tol * objective.span(at.values), self.certify)
         self.point = outcome.point
         return self.point.params

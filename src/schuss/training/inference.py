@@ -15,7 +15,7 @@ from schuss.solvers.protocol import Result, Solver
 from schuss.training.monitor import Monitor
 from schuss.training.newton import Optimum, least_squares_optimum, likelihood_optimum
 
-CHEAP_PRODUCTS = 1e9  # Rows × coefficients², up to which standard_errors="auto" computes them.
+CHEAP_PRODUCTS = 1e9  # About rows × coefficients², up to which standard_errors="auto" computes them.
 MOST_COEFFICIENTS = 5000
 _NEAR = 1e-5  # The gap within which another solver's coefficients pass for the estimate.
 _POLISHED_GAP = 1e-12
@@ -50,10 +50,9 @@ def _obstacle(objective: Objective, settings: Settings, result: Result, polish: 
         return "They need more rows than coefficients. A weight counts as that many rows."
     if size > MOST_COEFFICIENTS:
         return f"They are computed for at most {MOST_COEFFICIENTS:,} coefficients."
-    if (
-        settings.standard_errors == "auto"
-        and (objective.engine.shape.rows + 10 * size) * size**2 > CHEAP_PRODUCTS
-    ):
+    # Reading a row costs about as much as 20 more columns, and factorising as 10 rows per column.
+    products = (objective.engine.shape.rows + 10 * size) * (size + 20) ** 2
+    if settings.standard_errors == "auto" and products > CHEAP_PRODUCTS:
         return "On data of this size they take longer than the fit. Fit with standard_errors=True."
     return None
 

@@ -95,7 +95,8 @@ def _separated(point: Point, roots: list[Floats], aliasing: Aliasing) -> Optimum
         return _variance(roots[1], coding) <= 1.01 * _variance(roots[0], coding)
 
     if len(aliasing.levels):  # One infinite level must not drag along its category's mean, and so the others.
-        aliasing = aliasing.among(steady(aliasing.against_commonest())[:, aliasing.levels].all(axis=0))
+        finite = steady(aliasing.against_commonest())[:, aliasing.levels]
+        aliasing = aliasing.among(np.logical_and.reduce(finite))
     variance = _variance(roots[1], aliasing)
     variance[~steady(aliasing) | (variance == 0)] = np.inf  # Zero: a category's only finite level.
     return Optimum(aliasing.centred(point.params), point.values, variance, aliasing)

@@ -81,7 +81,7 @@ def run_variants(
 
 
 def _rehearse(data: Dataset, settings: Settings) -> None:
-    """A step on a few rows loads or compiles the kernels, which would otherwise count as the run's seconds."""
+    """A step on a few rows loads or compiles the kernels, which would else count as the run's seconds."""
     rows = data.engine.map(
         sampling.sample, _REHEARSAL_ROWS / data.engine.shape.rows, 0, sampling.Importance()
     )

@@ -4,6 +4,7 @@ import math
 from types import SimpleNamespace
 
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from benchmarks import fits, peers
 from benchmarks.isolation import isolated, reserve_memory, timed
@@ -36,7 +37,9 @@ def curves(name):
         runs = [
             timed(tuned.problem.prepare(peer, entry["tol"] * 10**k, threads), threads) for k in (3, 2, 1, 0)
         ]
-        found[label] = [(run.seconds, tuned.gap(run.result)) for run in runs]
+        # Tolerances that stop at the same iterate are one point, at the best of their times.
+        quickest = {tuned.gap(run.result): run.seconds for run in sorted(runs, key=lambda run: -run.seconds)}
+        found[label] = [(quickest[gap], gap) for gap in sorted(quickest, reverse=True)]
     return fits.describe(work), found
 
 
@@ -51,10 +54,11 @@ def draw(names, path):
         for label, points in found.items():
             seconds, gaps = zip(*points, strict=True)
             colour = colours.setdefault(label, f"C{len(colours) - 1}")
-            axes.semilogy(seconds, [max(gap, FLOOR) for gap in gaps], ".-", color=colour, label=label)
+            axes.semilogy(seconds, [max(gap, FLOOR) for gap in gaps], ".-", color=colour)
         axes.axhline(1e-6, color="grey", linestyle=":")
         axes.set(
             title=f"{name}: {shape}", xlabel="seconds", ylabel="gap", xlim=(0, None), ylim=(FLOOR / 2, 2)
         )
-        axes.legend(fontsize="small")
+    lines = [Line2D([], [], marker=".", color=colour) for colour in colours.values()]
+    figure.legend(lines, list(colours), loc="outside lower center", ncols=columns + 1, frameon=False)
     figure.savefig(path, dpi=110)

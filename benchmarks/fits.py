@@ -79,7 +79,10 @@ class Tuned:
 
     def contenders(self, options, most_threads=2):
         entries = [entry for entry in self.found["entries"] if entry["threads"] <= most_threads]
-        return [self.contender(entry, options) for entry in tuning.finalists(entries)]
+        if self.problem.forks:  # Otherwise the rough times are wall times, too noisy to choose by.
+            threaded = {peer.name for peer in self.problem.peers if peer.threaded and most_threads > 1}
+            entries = tuning.finalists(entries, threaded)
+        return [self.contender(entry, options) for entry in entries]
 
     def contender(self, entry, options):
         peer, tol, threads = self.peer(entry), entry["tol"], entry["threads"]

@@ -51,9 +51,10 @@ def large_file(suffix, options):
     def note(row):
         row["peak_bytes"] = max(resident)
         stopped = f"; the peer stops at gap {row['peer_gap']:.0e}" if "peer_gap" in row else ""
-        return f"peak memory {max(resident) / 1e6:,.0f} MB under --memory 1GB{stopped}"
+        return f"peak memory {max(resident) / 1e6:,.0f} MB with --memory 1GB --holdout 0{stopped}"
 
-    flags = ("--target", "y", "--memory", "1GB", *processes.objective_flags(work))
+    # The peer scores no held-out rows either.
+    flags = ("--target", "y", "--memory", "1GB", "--holdout", "0", *processes.objective_flags(work))
     label = "PyArrow, five epochs of SGDClassifier.partial_fit"
     return Race(
         f"{processes.megabytes(path)}, {len(picks):,} × {work.X.shape[1]}",
@@ -80,7 +81,7 @@ def cluster(options):
     from distributed import Client, wait
 
     work = fits.load("tall")._replace(alpha=0.0)
-    client = Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    client = Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
     options.cleanup.enter_context(client)
     half = len(work.y) // 2
     X, y = (da.from_array(array, chunks={0: half, 1: -1} if array.ndim > 1 else half) for array in work[:2])

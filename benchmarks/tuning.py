@@ -19,6 +19,7 @@ from benchmarks.isolation import Failure, isolated, reserve_memory, timed
 FIRST_LIMIT = 60.0  # CPU seconds for a run while no peer has reached the gap.
 THREAD_GAIN = 1.7  # A peer this much slower on one thread is taken not to win on two.
 RUNGS = 10
+SLOW_SECONDS = 1.0
 
 
 class Problem(NamedTuple):
@@ -106,8 +107,11 @@ class Tuner:
         return sorted(found, key=lambda pair: pair[0]["seconds"])
 
     def on_two_threads(self, found):
+        """Quick peers are left out: the race tries their second thread at little cost."""
         for trial, peer in found:
-            if peer.threaded and trial["seconds"] <= THREAD_GAIN * found[0][0]["seconds"]:
+            close = trial["seconds"] <= THREAD_GAIN * found[0][0]["seconds"]
+            # snapml's threads change its iterates, and so its tolerance.
+            if peer.threaded and close and (trial["seconds"] >= SLOW_SECONDS or peer.package == "snapml"):
                 try:
                     yield self.climb(peer, trial["tol"], 2, 3 * trial["seconds"]), peer
                 except Failure as failure:
@@ -160,8 +164,15 @@ def tune(problem, fresh=False, warm_up=lambda peer: None):
     return cache.result(problem.name, repr((versions, f"{problem.null:.9g}", problem.target)), compute, fresh)
 
 
-def finalists(entries):
-    """The fastest peer on either number of threads, and the next peer if it is close."""
-    leader = [entry for entry in entries if entry["peer"] == entries[0]["peer"]]
-    close = [e for e in entries if e not in leader and e["seconds"] < 1.2 * entries[0]["seconds"]]
-    return leader + close[:1]
+def finalists(entries, threaded):
+    """The fastest peers on either number of threads: the quicker the case, the more of them can race."""
+    fastest = entries[0]["seconds"] if entries else 0.0
+    slack, places = (3, 4) if fastest < 0.05 else (1.5, 3) if fastest < SLOW_SECONDS else (1.2, 2)
+    names = dict.fromkeys(entry["peer"] for entry in entries if entry["seconds"] <= slack * fastest)
+    chosen = []
+    for name in list(names)[:places]:
+        own = [entry for entry in entries if entry["peer"] == name]
+        if len(own) == 1 and name in threaded:
+            own.append(own[0] | {"threads": 2})
+        chosen += own[:1] if chosen and fastest >= SLOW_SECONDS else own
+    return chosen

@@ -47,6 +47,11 @@ def test_a_tiny_file_fits_without_held_out_scores(schuss):
     assert "no held-out scores" in outcome.err
 
 
+def test_a_stray_huge_index_is_refused_before_it_costs_gigabytes(schuss):
+    Path("wide.svm").write_text("1 99999999:1\n-1 1:2\n")
+    schuss("fit wide.svm", fails="99,999,999 columns but only 2 values")
+
+
 def test_every_setting_is_an_option():
     elsewhere = {"drop", "column_types", "warm_start", "verbose"}
     assert {f.name for f in fields(Settings)} - elsewhere == {f.name for f in fields(ModelOptions)}

@@ -156,6 +156,8 @@ def test_empty_and_truncated_files(read, content, message):
 
 
 def test_libsvm_is_told_from_tables():
+    assert looks_like_libsvm(b"one 1:2 3:4\n2 1:5\n")
+    assert not looks_like_libsvm(b"Mon 9:30 17:00\nTue 9:30 17:00\n")
     for head in (CLEAN, b"# note\n1\n-1\n1 qid:1 2:3", b"\xef\xbb\xbf1 2:3\r\n", b"2:3 4:5\n", b"4:5\n"):
         assert looks_like_libsvm(head), head
     for head in (

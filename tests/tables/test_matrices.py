@@ -109,6 +109,15 @@ def test_truncated_files(tmp_path, save, length):
         read_matrices(Input(tmp_path / "data"))
 
 
+def test_a_type_code_that_crashes_scipy_is_an_error(tmp_path):
+    save_v5(tmp_path / "data", {"X": X, "y": Y})
+    content = bytearray((tmp_path / "data").read_bytes())
+    content[176] = 0
+    (tmp_path / "data").write_bytes(content)
+    with pytest.raises(InputError, match=r"Cannot read .*data"):
+        read_matrices(Input(tmp_path / "data"))
+
+
 def test_links_to_other_files_are_not_followed(read, tmp_path):
     save_v73(tmp_path / "other", {"X": X})
     with pytest.raises(InputError, match="found none"):

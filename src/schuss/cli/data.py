@@ -1,7 +1,7 @@
 """One way in for every kind of file: those that stream, and those that hold whole arrays."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,8 @@ from schuss.training.loading import Loaded, load_files
 from schuss.training.scoring import Scored, scored_batches
 
 Status = Callable[[str], None]
+
+MOST_SPARE_COLUMNS = 2**24 + 1  # Room for features that are hashed to 24 bits.
 
 
 def find_files(patterns: Sequence[str], *groups: Any, checkpoint: Path | None = None) -> Files:
@@ -49,7 +51,19 @@ def _holds_arrays(files: Files) -> bool:
     return files.format is None and holds_matrices(files.inputs[0])
 
 
-def load_training_data(
+@contextmanager
+def load_training_data(files: Files, options: Training, request: Request, status: Status) -> Iterator[Loaded]:
+    with _loading(files, options, request, status) as loaded:
+        shape = loaded.data.engine.shape
+        if shape.columns > max(MOST_SPARE_COLUMNS, shape.stored):
+            raise InputError(
+                f"{name_of(files)} has {shape.columns:,} columns but only {shape.stored:,} values, and a model "
+                f"needs memory for every column. Renumber the columns to stay within {MOST_SPARE_COLUMNS:,}."
+            )
+        yield loaded
+
+
+def _loading(
     files: Files, options: Training, request: Request, status: Status
 ) -> AbstractContextManager[Loaded]:
     drop, types = options.features.drop or [], _column_types(options.features.column_type or [])

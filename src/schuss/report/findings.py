@@ -91,7 +91,8 @@ def headlines(found: Findings) -> dict[str, str]:
 
 def _data_line(found: Findings) -> str:
     files = found["files"]
-    line = f"{counted(found['rows'], 'row')} of {Path(files[0]).name if len(files) == 1 else counted(len(files), 'file')}"
+    source = Path(files[0]).name if len(files) == 1 else counted(len(files), "file")
+    line = f"{counted(found['rows'], 'row')} of {source}"
     if types := list(found["columns"].values()):
         kinds = ", ".join(f"{types.count(kind):,} {kind}" for kind in dict.fromkeys(types))
         line += f"; {counted(len(types), 'column')} ({kinds})"

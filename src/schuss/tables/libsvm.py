@@ -50,6 +50,8 @@ def looks_like_libsvm(head: bytes) -> bool:
         fields = line.partition(b"#")[0].split()
         if fields and _LABEL.fullmatch(fields[0]):
             del fields[0]
+        elif len(fields) > 2 and not _PAIR.fullmatch(fields[0]) and all(map(_PAIR.fullmatch, fields[1:3])):
+            continue  # A mistyped label, or a name and two times of day.
         if fields:  # A row may be a label alone, which settles nothing.
             return all(_PAIR.fullmatch(field) for field in fields[:3])
     return False

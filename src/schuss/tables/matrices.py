@@ -1,4 +1,4 @@
-"""Named arrays in .npz and MATLAB .mat files (v5, and v7.3, which is HDF5). Nothing is unpickled."""
+"""Named arrays in .npz and MATLAB .mat files (v5, and v7.3, which is HDF5). Pickles are refused."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from schuss.errors import InputError, SchussError, import_extra
 from schuss.tables.inputs import Input
 from schuss.tables.libsvm import MAX_INDEX
+from schuss.tables.mat5 import load_variables
 from schuss.tables.names import listed
 
 Part = Literal["train", "test"]
@@ -28,7 +29,7 @@ class Matrices(NamedTuple):
 
 class _Variables(NamedTuple):
     names: list[str]
-    load: Callable[[str], Any]
+    load: Callable[[list[str]], dict[str, Any]]
 
 
 def holds_matrices(source: Input) -> bool:
@@ -53,11 +54,10 @@ def read_matrices(source: Input, part: Part = "train", vectors: Sequence[str] = 
         if ending is None or not (name := _find(variables, "X" + ending)):
             found = listed(variables.names, 12) or "none"
             raise InputError(f"expected the variables X and y, or Xtrain and ytrain, but found {found}.")
-        X = _matrix(variables.load(name), name)
-        names = {vector: _find(variables, vector + ending) for vector in vectors}
-        return Matrices(
-            X, {key: _vector(variables.load(name), name, X.shape) for key, name in names.items() if name}
-        )
+        stored = {vector: key for vector in vectors if (key := _find(variables, vector + ending))}
+        arrays = variables.load([name, *stored.values()])
+        X = _matrix(arrays[name], name)
+        return Matrices(X, {vector: _vector(arrays[key], key, X.shape) for vector, key in stored.items()})
 
 
 @contextmanager
@@ -160,7 +160,9 @@ def _npz_variables(stream: IO[bytes]) -> Iterator[_Variables]:
                     "Save it as an array of numbers or strings, or a sparse X with scipy.sparse.save_npz."
                 ) from error
 
-        yield _Variables(archive.files + ["X"] * is_sparse, load)
+        yield _Variables(
+            archive.files + ["X"] * is_sparse, lambda names: {name: load(name) for name in names}
+        )
 
 
 def _scipy_sparse(archive: Mapping[str, Any]) -> Any:
@@ -178,12 +180,9 @@ def _scipy_sparse(archive: Mapping[str, Any]) -> Any:
 
 @contextmanager
 def _mat5_variables(stream: IO[bytes]) -> Iterator[_Variables]:
-    from scipy.io import loadmat, whosmat
+    from scipy.io import whosmat
 
-    yield _Variables(
-        [name for name, _, _ in whosmat(stream)],
-        lambda name: loadmat(stream, variable_names=[name], spmatrix=False)[name],
-    )
+    yield _Variables([name for name, _, _ in whosmat(stream)], lambda names: load_variables(stream, names))
 
 
 @contextmanager
@@ -193,7 +192,8 @@ def _hdf5_variables(stream: IO[bytes]) -> Iterator[_Variables]:
         # Other kinds of link lead into other files.
         names = [name for name in file if isinstance(file.get(name, getlink=True), h5py.HardLink)]
         yield _Variables(
-            [name for name in names if name[0] != "#"], lambda name: _hdf5_array(file[name], name)
+            [name for name in names if name[0] != "#"],
+            lambda wanted: {name: _hdf5_array(file[name], name) for name in wanted},
         )
 
 

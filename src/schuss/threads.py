@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 
 from schuss.errors import InputError
 
+_MOST_THREADS = 1024
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -20,7 +22,7 @@ def thread_count(n_jobs: int | None = None) -> int:
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise InputError(f"n_jobs must be None or a non-zero integer, not {n_jobs!r}.")
     if n_jobs is not None and n_jobs > 0:
-        return int(n_jobs)
+        return min(int(n_jobs), _MOST_THREADS)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if n_jobs is not None:
         return max(1, cores + 1 + n_jobs)

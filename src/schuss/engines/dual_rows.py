@@ -30,7 +30,12 @@ def _unreachable(block: Block, loss: Loss, params: Floats, step: Floats) -> tupl
 
     Also where that is because the term is about to vanish, and each term's slope times its change.
     """
-    xp, y, z, change = namespace(block.y), block.targets(len(params)), scores(block, params), _changes(block, step)
+    xp, y, z, change = (
+        namespace(block.y),
+        block.targets(len(params)),
+        scores(block, params),
+        _changes(block, step),
+    )
     value, slope, curvature = loss.terms(y, z)
     if loss.normalised:
         p = slope + y
@@ -39,7 +44,11 @@ def _unreachable(block: Block, loss: Loss, params: Floats, step: Floats) -> tupl
     predicted = abs(working_curvature(value, slope, curvature, loss.rounded) * change)
     found = abs(loss.terms(y, z + _REACH * change)[1] - slope)
     noise = 1e-14 * (abs(slope) + curvature * abs(z))
-    return predicted > found + noise, value <= -_REACH * slope * change, where(curvature > 0, slope * change, 0.0)
+    return (
+        predicted > found + noise,
+        value <= -_REACH * slope * change,
+        where(curvature > 0, slope * change, 0.0),
+    )
 
 
 def _set_aside(block: Block, loss: Loss, params: Floats, steps: Sequence[Floats]) -> tuple[Block, Array]:
@@ -62,7 +71,9 @@ def relieved(block: Block, loss: Loss, params: Floats, steps: Sequence[Floats], 
     """Drop the terms that `steps` would exhaust. With `freeze`, also the rows whose curvature they cannot use."""
     with np.errstate(all="ignore"):
         block, frozen = _set_aside(block, loss, params, steps)
-    return replace(block, weight=where(frozen, _FROZEN * block.weights(), block.weights())) if freeze else block
+    return (
+        replace(block, weight=where(frozen, _FROZEN * block.weights(), block.weights())) if freeze else block
+    )
 
 
 def objections(block: Block, loss: Loss, params: Floats, steps: Sequence[Floats], step: Floats) -> Floats:

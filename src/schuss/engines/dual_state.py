@@ -15,7 +15,9 @@ _INTERCEPT_SHARE = 0.1  # Of a typical row's squared length.
 class DualState:
     """Coefficients are always −precision·Σ share·slope·x, for rows that are centred if they are dense."""
 
-    def __init__(self, block: Block, loss: Loss, precision: Floats, mean: Floats, squares: Floats, intercept: bool) -> None:
+    def __init__(
+        self, block: Block, loss: Loss, precision: Floats, mean: Floats, squares: Floats, intercept: bool
+    ) -> None:
         """`precision` is 1/l2 per column, and `squares` the columns' mean squares about `mean`."""
         self.block, self.loss, self.width = block, loss, block.X.shape[1]
         self.table = np.zeros((len(block), 5))
@@ -53,6 +55,15 @@ class DualState:
     def lower_bound(self, intercept_error: float) -> float:
         """The dual objective, less what an intercept that is off by `intercept_error` could take from it."""
         _, share, offset, slope, height = self.table.T
-        penalty = 0.5 * self.w @ np.divide(self.w, self.precision, out=np.zeros_like(self.w), where=self.precision > 0)
+        penalty = (
+            0.5
+            * self.w
+            @ np.divide(self.w, self.precision, out=np.zeros_like(self.w), where=self.precision > 0)
+        )
         imbalance = self._imbalance() * bool(self.intercept[1])
-        return float(share @ (height + slope * offset) - penalty + imbalance * self.intercept[0] - abs(imbalance) * intercept_error)
+        return float(
+            share @ (height + slope * offset)
+            - penalty
+            + imbalance * self.intercept[0]
+            - abs(imbalance) * intercept_error
+        )

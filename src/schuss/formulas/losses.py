@@ -79,7 +79,7 @@ def gamma(y: Value, z: Value, shape: float, width: float) -> Terms:
 def tweedie(y: Value, z: Value, shape: float, width: float) -> Terms:
     """Half the Tweedie deviance of the mean exp(z), for a `power` from 1 to 2"""
     down, up = 1 - shape, 2 - shape
-    falling, rising = y * exp(down * z), exp(up * z)
+    falling, rising = where(y > 0, y * exp(down * z), 0.0), exp(up * z)
     perfect = where(y > 0, exp(up * log(maximum(y, _TINY))), 0.0) / (down * up)
     return perfect - falling / down + rising / up, rising - falling, up * rising - down * falling
 

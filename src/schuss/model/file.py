@@ -140,6 +140,17 @@ def _build(content: dict[str, Any]) -> Model:
     }
     for name, kind in kinds.items():
         _require(isinstance(getattr(model, name), kind), name)
+    if classes is not None:
+        _require(len(set(sorted(classes.tolist()))) == len(classes), "classes")  # noqa: C414  Sorting tests their kind.
+    files = model.notes.get("files", {})
+    _require(
+        all(isinstance(files.get(role), str | None) for role in ("target", "weight", "offset", "exposure")),
+        "notes",
+    )
+    _require(
+        isinstance(files.get("first_index"), int | None) and isinstance(files.get("precedent"), dict | None),
+        "notes",
+    )
     for name in ("state", "search", "inference"):
         _require(isinstance(getattr(model, name), dict | None), name)
     return model

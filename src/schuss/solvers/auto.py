@@ -75,6 +75,12 @@ class _Fit:
         if first is not None and objective.loss.convex and not first.value <= objective.total(values):
             first, self.steps = None, 1  # The baseline is a better start.
         point, excess, ending = self._descend(first)
+        if ending == "reached" and objective.total(point.values) > objective.total(values):
+            point = point._replace(
+                params=params, values=values
+            )  # The optimum is the baseline, and only rounded kinks led away.
+        elif objective.loss.normalised and objective.has_l1:
+            point.params[:, -1] -= point.params[:, -1].mean()  # Any common shift is as good.
         gap = objective.gap(point.values, excess)
         if objective.total(point.values) <= objective.total(values):
             gap = min(gap, 1.0)

@@ -50,7 +50,7 @@ def judge(
     """Bound the excess. Work stops once it is clear whether the bound is within `wanted`, which may be infinite."""
     hessian, loss = directions.hessian, objective.loss
     gradient = _steepest_gradient(objective, point, hessian)
-    certain = min(max(point.value, 0.0), _penalty_bound(objective, gradient, proposal))
+    certain = min(max(point.value, 0.0), _penalty_bound(objective, point, gradient, proposal))
     if certain <= wanted < math.inf:
         return Verdict(certain)
     complete = is_complete(hessian.plan, objective)
@@ -64,7 +64,7 @@ def judge(
         return Verdict(min(certain, estimate), proposal.outgrown)
     if objective.has_l1:  # Coordinate descent may have missed a flat direction of its own model.
         better = directions.propose(objective, point, careful=True)
-        estimate += _SAMPLED * max(better.decrease - proposal.decrease, 0.0)
+        estimate = (estimate + _SAMPLED * max(better.decrease - proposal.decrease, 0.0)) * better.doubt
         if estimate > wanted:
             return Verdict(min(certain, estimate), costly=True, proposal=better)
     if (loss.quadratic and complete) or not loss.convex:
@@ -107,13 +107,17 @@ def _steepest_gradient(objective: Objective, point: Point, hessian: Hessian) -> 
     return np.where(point.params == 0, soft_threshold(gradient, l1), gradient + l1 * np.sign(point.params))
 
 
-def _penalty_bound(objective: Objective, gradient: Floats, proposal: Proposal) -> float:
-    """‖g‖² / (2·l2), plus the part of the unpenalised intercept, which the Hessian's estimate covers."""
-    l2 = objective.penalty.l2[:-1]
-    if not l2.all():
-        return math.inf
-    coefficients = 0.5 * float(np.vdot(gradient[:, :-1], gradient[:, :-1] / l2))
-    return coefficients + _MEASURED * max(proposal.decrease, 0.0) * objective.fit_intercept
+def _penalty_bound(objective: Objective, point: Point, gradient: Floats, proposal: Proposal) -> float:
+    """What the penalty alone guarantees, plus the unpenalised intercept's part, which the Hessian's estimate covers.
+
+    Under L2 that is ‖g‖² / (2·l2). Under L1 it is g·(w − w*), as the optimum's penalty is below the objective here.
+    """
+    l1, l2, pull, bound = objective.penalty.l1[:-1], objective.penalty.l2[:-1], gradient[:, :-1], math.inf
+    if l2.all():
+        bound = 0.5 * float(np.vdot(pull, pull / l2))
+    if objective.has_l1 and l1.all():
+        bound = min(bound, float(np.abs(pull / l1).max()) * (point.l1_value + point.value))
+    return bound + _MEASURED * max(proposal.decrease, 0.0) * objective.fit_intercept
 
 
 def _unmeasured_excess(objective: Objective, gradient: Floats, hessian: Hessian) -> float:

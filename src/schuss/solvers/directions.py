@@ -24,6 +24,7 @@ class Proposal(NamedTuple):
     step: Floats
     decrease: float  # What the step would gain if the model of the objective were exact.
     outgrown: bool = False  # Much of that lies in columns that the Hessian's estimate leaves out.
+    doubt: float = 1.0  # How many times larger the decrease may be, for all that could be resolved.
 
 
 class Directions(Protocol):

@@ -21,7 +21,9 @@ from schuss.solvers.proximal import directions_for
 _ROUNDS = 6
 
 
-def dual_bound(objective: Objective, point: Point, proposal: Proposal, plan: Plan, centre: Floats, wanted: float) -> float:
+def dual_bound(
+    objective: Objective, point: Point, proposal: Proposal, plan: Plan, centre: Floats, wanted: float
+) -> float:
     """Infinite if it is not found to be within `wanted`. `plan` covers all rows and columns."""
     loss, engine, params = objective.loss, objective.engine, objective.widened(point.params)
     steps = [objective.widened(proposal.step)]

@@ -15,6 +15,7 @@ from schuss.solvers.hessian import Hessian
 from schuss.solvers.objective import Objective, Point
 
 _DAMPING = 1e-14  # Keeps the model bounded below where the estimate is singular.
+_SMALLEST_PIVOT, _UNRESOLVED = 1e-11, 1e6
 _SWEEPS, _ROUNDS = 40, 8
 _LARGEST_SUPPORT = 2500  # For a Newton step on the non-zeros.
 _FEWEST_NEWCOMERS = 500
@@ -41,7 +42,9 @@ class ProximalDirections:
         step = np.zeros((len(x), len(hessian.diagonal)))
         step[:, model.columns] = x - origin
         gain = -model.value(x, origin, gradient, l1)
-        return Proposal(hessian.uncentred_step(step), gain + left_out, confined and left_out > gain)
+        return Proposal(
+            hessian.uncentred_step(step), gain + left_out, confined and left_out > gain, model.doubt
+        )
 
     def _working_set(
         self, origin: Floats, gradient: Floats, l1: Floats, confined: bool
@@ -79,6 +82,7 @@ class _Model:
         self.diagonal[: len(slots)] = np.diag(self.gram)
         self.l2 = l2[self.columns] + np.maximum(_DAMPING * self.diagonal, 1e-100)
         self.l2[: len(slots)] += _DAMPING / scale**2
+        self.doubt = 1.0
         self.U, self.signs = np.empty((len(self.classes), len(self.columns), 0)), np.empty(0)
         self._correct([self._restricted(hessian, pair) for pair in pairs])
 
@@ -134,8 +138,9 @@ class _Model:
             total += gained
             settled = last <= 1e-5 * total if attempt == 0 else gained <= 1e-3 * total
             if settled and (attempt or not careful):
-                break
+                return x
             total += self._newton(x, origin, gradient, l1)
+        self.doubt = _UNRESOLVED
         return x
 
     def _newton(self, x: Floats, origin: Floats, gradient: Floats, l1: Floats) -> float:
@@ -147,10 +152,12 @@ class _Model:
         values, strength = x[classes, slots], l1[slots]
         slope = (gradient + self.times(x - origin))[classes, slots] + strength * np.sign(values)
         free = np.arange(len(slots))
-        for _ in range(max(2, min(30, int(1e9 / len(slots) ** 3)))):
-            _, step, failed = lapack.dposv(
+        for _ in range(max(2, min(100, int(1e9 / len(slots) ** 3)))):
+            factor, step, failed = lapack.dposv(
                 B.take(free, axis=0).take(free, axis=1).T, -slope[free], overwrite_a=1
             )
+            resolved = not failed and (factor.diagonal() ** 2 > _SMALLEST_PIVOT * B.diagonal()[free]).all()
+            self.doubt = 1.0 if resolved else _UNRESOLVED
             if failed:
                 break
             crossing = np.flatnonzero((strength[free] > 0) & (values[free] * (values[free] + step) < 0))

@@ -5,6 +5,7 @@ from importlib import import_module
 
 import numpy as np
 import scipy.sparse as sp
+from joblib.externals.loky import get_reusable_executor
 from sklearn.model_selection import GridSearchCV
 
 from benchmarks import fits, peers
@@ -104,7 +105,7 @@ def grid_search(options):
     newton = peers.NEWTON.make(work, tuned.found["entries"][0]["tol"], 1)
     theirs = search(newton, {"C": 1 / (alphas * len(work.y))})
     peer = race.peers[0]._replace(call=theirs, threads=None, rough_seconds=None)
-    options.cleanup.callback(import_module("joblib.externals.loky").get_reusable_executor(2).shutdown)
+    options.cleanup.callback(lambda: get_reusable_executor(reuse=True).terminate(kill_workers=True))
     return race._replace(shape=race.shape + ", 3 values, 4 folds", peers=[peer], gap=None, warm_peers=True)
 
 

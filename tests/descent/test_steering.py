@@ -26,7 +26,7 @@ X, Y = naive.sample(n=200)
     "option",
     [
         {"learning_rate": 0}, {"learning_rate": "fast"}, {"learning_rate": np.nan}, {"batch_size": 0},
-        {"batch_size": 2.5}, {"sampling": "random"}, {"rule": "sgd"}, {"schedule": "optimal"}, {"momentum": 1},
+        {"batch_size": 2.5}, {"sampling": "any"}, {"rule": "sgd"}, {"schedule": "optimal"}, {"momentum": 1},
         {"init": "normal"}, {"max_steps": True}, {"record_every": -1}, {"validation_fraction": 1},
     ],
     ids=str,
@@ -52,7 +52,9 @@ def test_pairings_that_cannot_work(model, message):
         model.fit(X, Y > 0)
 
 
-@pytest.mark.parametrize("solver", [GD(rule="adam"), SGD(batch_size=5, average=True), SAGA(max_epochs=9)], ids=repr)
+@pytest.mark.parametrize(
+    "solver", [GD(rule="adam"), SGD(batch_size=5, average=True), SAGA(max_epochs=9)], ids=repr
+)
 def test_solvers_survive_cloning_pickling_and_the_model_file(solver, tmp_path):
     model = LinearRegressor(solver=solver)
     clone(model).fit(X, Y).save(tmp_path / "model")
@@ -60,7 +62,9 @@ def test_solvers_survive_cloning_pickling_and_the_model_file(solver, tmp_path):
 
 
 def test_a_grid_search_over_options():
-    search = GridSearchCV(LinearRegressor(solver=SGD(learning_rate=0.01, max_epochs=3)), {"solver__batch_size": [1, 64]})
+    search = GridSearchCV(
+        LinearRegressor(solver=SGD(learning_rate=0.01, max_epochs=3)), {"solver__batch_size": [1, 64]}
+    )
     assert search.fit(X, Y).best_estimator_.solver.batch_size == 1
 
 
@@ -96,7 +100,9 @@ def test_stratified_batches_keep_proportions_and_stay_unbiased():
 
 @pytest.mark.parametrize("kind", [GD, SGD, SAGA])
 def test_starts(kind):
-    zeros, uniform = (LinearRegressor(solver=kind(init=init, max_steps=1)).fit(X, Y) for init in ("zeros", "uniform"))
+    zeros, uniform = (
+        LinearRegressor(solver=kind(init=init, max_steps=1)).fit(X, Y) for init in ("zeros", "uniform")
+    )
     assert not zeros.history_.params[0].any()
     assert ((uniform.history_.params[0] > 0) & (uniform.history_.params[0] < 1)).all()
     assert_array_equal(uniform.fit(X, Y, coef_init=np.arange(7)).history_.coef[0], np.arange(7))
@@ -118,7 +124,9 @@ def test_records_are_true_and_do_not_move_the_descent(kind, rate):
 
 
 def test_the_seed_decides_the_model():
-    first, again, other = (LinearRegressor(solver="sgd", random_state=seed).fit(X, Y).coef_ for seed in (1, 1, 2))
+    first, again, other = (
+        LinearRegressor(solver="sgd", random_state=seed).fit(X, Y).coef_ for seed in (1, 1, 2)
+    )
     assert list(first) == list(again) != list(other)
 
 
@@ -134,13 +142,6 @@ def test_a_numeric_tol_ends_a_budget_early_and_none_measures_nothing():
     assert LinearRegressor(solver=solver, tol=1e-3).fit(X, Y).n_iter_ < 50
     model = LinearRegressor(solver=solver, tol=None).fit(X, Y)
     assert (model.n_iter_, model.converged_, np.isnan(model.gap_)) == (500, False, True)
-
-
-def test_one_unmeasured_epoch_estimates_its_objective_and_says_so():
-    big, y = naive.sample(n=40_000)
-    model = LinearRegressor(solver=SGD(max_epochs=1), tol=None).fit(big, y)
-    assert model.history_.objective[-1] == pytest.approx(model.history_.score(big, y)[-1], rel=0.15)
-    assert "estimated" in model.stop_reason_
 
 
 def test_falling_short_of_the_default_aim_warns():
@@ -166,18 +167,23 @@ def test_early_stopping_beats_overfitting_and_ignores_weightless_rows():
     assert model.score(wide, y) > LinearRegressor().fit(wide[:120], y[:120]).score(wide, y) + 0.5
 
 
-@pytest.mark.parametrize("solver", [SGD(), SGD(sampling="stratified"), SGD(sampling="cycle"), SAGA()], ids=repr)
-def test_rows_that_arrive_in_blocks(solver, monkeypatch):
+@pytest.mark.parametrize(
+    "solver", [SGD(), SGD(sampling="stratified"), SGD(sampling="cycle"), SAGA()], ids=repr
+)
+@pytest.mark.parametrize("blocks", [1, 3])
+def test_rows_that_arrive_in_blocks(solver, blocks, monkeypatch):
     def visit(engine, seed):
         rows = np.arange(200) if seed is None else np.random.default_rng(seed).permutation(200)
-        return (engine.block.take(part) for part in np.array_split(rows, 3))
+        return (engine.block.take(part) for part in np.array_split(rows, blocks))
 
     monkeypatch.setattr(LocalEngine, "visit", visit)
     assert LinearClassifier(solver=solver).fit(X, Y > 0).converged_
 
 
 @pytest.mark.parametrize(
-    "solver", [GD(), GD(learning_rate=0.1, max_steps=9), SGD(batch_size=50, learning_rate=0.1, max_epochs=3)], ids=repr
+    "solver",
+    [GD(), GD(learning_rate=0.1, max_steps=9), SGD(batch_size=50, learning_rate=0.1, max_epochs=3)],
+    ids=repr,
 )
 def test_device_arrays_take_the_same_steps(solver):
     xp = pytest.importorskip("array_api_strict")

@@ -1,4 +1,4 @@
-"""What GD, SGD and SAGA do with a block: view it in other coordinates, weigh it, split it, put it in order."""
+"""What GD, SGD and SAGA do with a block: view it in other coordinates, weigh it, split it, order it."""
 
 import math
 from dataclasses import dataclass, replace
@@ -32,7 +32,7 @@ def uniform_start(shape: tuple[int, ...], intercept: bool, seed: int) -> Floats:
 
 
 def padded(*shape: int) -> Floats:
-    """Zeros for coefficients and an intercept, which comes last, in a vector of its own. Rows start on a cache line."""
+    """Zeros for coefficients, then a vector that ends in the intercept. Rows start on a cache line."""
     shape = (*shape[:-1], shape[-1] + -shape[-1] % WIDTH + WIDTH)
     spare = np.zeros(math.prod(shape) + WIDTH)
     first = -(spare.__array_interface__["data"][0] // spare.itemsize) % WIDTH
@@ -74,7 +74,7 @@ class View:
 
     @property
     def left_to_centre(self) -> Floats:
-        """What a kernel must still take from the dense rows that `rows` gives it, with a 0 for the intercept."""
+        """What a kernel must still take from the dense rows of `rows`, with a 0 for the intercept."""
         return np.append(self.centre * (self.basis is None), 0.0)
 
     def most_rows(self, block: Block) -> int:
@@ -115,10 +115,8 @@ class View:
             return sums.on_host(lengths) + precision[-1]  # type: ignore[no-any-return]
         size = self.most_rows(block)
         tiles = (self._rotated(block.part(start, start + size)) for start in range(0, len(block), size))
-        return (
-            np.concatenate([[], *(sums.on_host(tile * tile) @ precision[:-1] for tile in tiles)])
-            + precision[-1]
-        )  # type: ignore[no-any-return]
+        parts = [sums.on_host(tile * tile) @ precision[:-1] + precision[-1] for tile in tiles]
+        return np.concatenate([[], *parts])
 
 
 def bends(block: Block, loss: Loss, params: Floats, typical: float) -> Array:
@@ -146,6 +144,12 @@ def bend_weighted(block: Block, loss: Loss, params: Floats, typical: float) -> B
 def slopes(block: Block, loss: Loss, params: Floats) -> Floats:
     z = sums.scores(block, params)
     return np.ascontiguousarray(loss.terms(block.targets(len(params)), z)[1])
+
+
+def loss_totals(block: Block, loss: Loss, params: Floats) -> Floats:
+    """Each output's weighted sum of losses."""
+    scored = replace(block, offset=sums.scores(block, params))
+    return sums.constant_loss_sums(scored, loss, np.zeros(len(params)))[:, 1]
 
 
 def gram_product(block: Block, direction: Floats) -> Floats:

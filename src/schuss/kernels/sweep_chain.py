@@ -16,7 +16,15 @@ from schuss.kernels.compiler import helper, kernel, once
 from schuss.kernels.lanes import WIDTH, load, prefetch, splat, store, total
 from schuss.kernels.passes import Array, Kernel, Layout
 from schuss.kernels.sweep import AVERAGED, LEFT, OWED, STEP, shrunk
-from schuss.kernels.sweep_rows import damping, fetch_line, fetch_target, later, primitives_of, row_terms, streams
+from schuss.kernels.sweep_rows import (
+    damping,
+    fetch_line,
+    fetch_target,
+    later,
+    primitives_of,
+    row_terms,
+    streams,
+)
 
 # Rows of a dense table. The last two hold the centred rows of the last two steps, times their precision.
 # A sparse table has a row of pairs (coefficient, precision), and one for the entries of the last step.
@@ -77,7 +85,7 @@ def _sparse_score(X: Array, ids: Array, i: int, newer: float, older: float, tabl
 
 @once
 def chain_pass(layout: Layout, formula: Formula) -> Kernel:
-    """`sweep_pass` the DIRECT way. `intercept` holds the intercept and its precision, and `summed` the iterates."""
+    """`sweep_pass` the DIRECT way. `intercept` also holds its precision. `summed` adds up iterates."""
     is_sparse = layout.rows is sparse
     score, finish = (_sparse_score, _sparse_finish) if is_sparse else (_dense_score, _dense_finish)
     fetch, terms = primitives_of(layout).fetch, row_terms(formula)
@@ -91,7 +99,7 @@ def chain_pass(layout: Layout, formula: Formula) -> Kernel:
         shape, unit, caution, max_curvature, secant, _, _ = numbers
         b, b_precision, first = intercept[0], intercept[1], 0
         while first < len(order):
-            stop = first + min(len(order) - first, np.int64(clock[LEFT]))
+            stop = first + min(len(order) - first, int(clock[LEFT]))
             newer = older = owed = 0.0
             for i in range(first, stop):
                 at = order[i]

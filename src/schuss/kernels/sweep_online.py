@@ -47,8 +47,10 @@ def _spread(column: Array, weight: float, may_centre: bool) -> Any:
 
 
 @helper
-def _admit(table: Array, params: Array, j: int, x: float, u: float, totals: Array, may_centre: bool, learns: bool) -> None:
-    """Add a non-zero to its column's statistics. A young coefficient shrinks if its column proves much larger."""
+def _admit(
+    table: Array, params: Array, j: int, x: float, u: float, totals: Array, may_centre: bool, learns: bool
+) -> None:
+    """Add a non-zero to its column's statistics. A young coefficient shrinks if its column proves larger."""
     column, weight = table[j], totals[WEIGHT]
     before = _spread(column, weight - u, may_centre)[1] / maximum(column[PRESENT], 1e-300)
     old_mean, share = column[MEAN], u / (column[PRESENT] + u)
@@ -57,15 +59,17 @@ def _admit(table: Array, params: Array, j: int, x: float, u: float, totals: Arra
     column[PRESENT] += u
     if learns and column[PRESENT] * weight < _YOUNG * totals[SQUARED_WEIGHTS] and not totals[FITTED]:
         centre, squares = _spread(column, weight, may_centre)
-        if squares > 2 * before * column[PRESENT]:
-            lost = 1 - sqrt(2 * before * column[PRESENT] / squares)
+        if squares > before * column[PRESENT]:
+            lost = 1 - sqrt(before * column[PRESENT] / squares)
             for c in range(len(params)):
                 params[c, -1] += lost * params[c, j] * (old_mean if centre else 0.0)
                 params[c, j] -= lost * params[c, j]
 
 
 @helper
-def _follow_target(own: Array, y: float, z: float, u: float, totals: Array, link: int, may_jump: bool) -> float:
+def _follow_target(
+    own: Array, y: float, z: float, u: float, totals: Array, link: int, may_jump: bool
+) -> float:
     """Update one regression output's statistics. Returns the jump of a new intercept to the first target."""
     jump = 0.0
     if may_jump and link == IDENTITY and totals[ROWS] == 1:
@@ -94,7 +98,9 @@ def _hold(held: Array, i: int, j: int, x: float, centre: float, squares: float, 
 
 
 @helper
-def _set_rates(held: Array, table: Array, c: int, pull: float, pace: float, typical: float, past: float) -> float:
+def _set_rates(
+    held: Array, table: Array, c: int, pull: float, pace: float, typical: float, past: float
+) -> float:
     """Returns how far a slope of 1 would move the row's score.
 
     `typical` is the mean squared slope. `past` is how much of it to assume per unit of a column's squares.
@@ -148,7 +154,11 @@ def online_pass(layout: Layout, formula: Formula, normalised: bool) -> Kernel:
             u = weight[row] if len(weight) else 1.0
             if u == 0:
                 continue
-            totals[WEIGHT], totals[ROWS], totals[STREAMED] = totals[WEIGHT] + u, totals[ROWS] + 1, totals[STREAMED] + u
+            totals[WEIGHT], totals[ROWS], totals[STREAMED] = (
+                totals[WEIGHT] + u,
+                totals[ROWS] + 1,
+                totals[STREAMED] + u,
+            )
             totals[SQUARED_WEIGHTS] += u * u
             seen, unit = totals[WEIGHT], totals[WEIGHT] / totals[ROWS]
             start, end = extent(X, row)
@@ -178,7 +188,9 @@ def online_pass(layout: Layout, formula: Formula, normalised: bool) -> Kernel:
                 if link == LOG:  # One overflow would stop AdaGrad for good.
                     if own[LARGEST] <= 0:
                         continue
-                    score = minimum(maximum(score, log(maximum(y[row, c], 1e-100)) - 5), log(own[LARGEST]) + 3)
+                    score = minimum(
+                        maximum(score, log(maximum(y[row, c], 1e-100)) - 5), log(own[LARGEST]) + 3
+                    )
                 if follows_threshold:
                     _follow_threshold(own, y[row, c] - score, totals[ROWS])
                 value, slope, curvature = terms(y, row, c, len(z), score, own[SHAPE])
@@ -193,7 +205,7 @@ def online_pass(layout: Layout, formula: Formula, normalised: bool) -> Kernel:
                 strength = (1.0 if summed else seen) / unit
                 for i in range(count):
                     if held[i, INERTIA] > 0:
-                        k = np.int64(held[i, COLUMN])
+                        k = int(held[i, COLUMN])
                         square = _squared_scale(table, k, seen, scale, unscaled)
                         owed_l1, owed_l2 = strength * l1 * sqrt(square), strength * l2 * square
                         _move(params[c], table[k], held[i], PAID + 2 * c, pull, owed_l1, owed_l2)

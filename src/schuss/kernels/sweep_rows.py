@@ -45,7 +45,7 @@ def _dense_fetch(X: Array, ids: Array, i: int) -> None:
 
 @helper
 def streams(X: Array, ids: Array, i: int) -> Any:
-    """Where to fetch long rows: a quarter of each of the next four. Memory serves four streams faster than one."""
+    """Where to fetch long rows: a quarter of each of the next four, which memory serves faster than one."""
     d = X.shape[1]
     quarter = WIDTH * ((d + 31) >> 5)
     return (

@@ -1,4 +1,4 @@
-"""One chunk of a stream as a checked block. A chunk may be a single row, so the usual cases take short cuts."""
+"""One chunk of a stream as a checked block. It may be a single row, so the usual cases take short cuts."""
 
 from dataclasses import replace
 from typing import Any
@@ -20,7 +20,9 @@ _LARGEST = 1e100  # Squares of such values can still be multiplied by each other
 
 def declared_classes(classes: Any) -> Labels:
     if classes is None:
-        raise InputError("classes must be passed on the first call to partial_fit: every label that may occur.")
+        raise InputError(
+            "classes must be passed on the first call to partial_fit: every label that may occur."
+        )
     found = labels.encode(labels.as_labels(classes))[0]
     found = found[:1] if len(found) == 2 and found[0] == found[1] else found
     if len(found) < 2:

@@ -64,7 +64,7 @@ def draws(engine: Engine, sampling: str, size: int, classes: int, rng: np.random
 def quotas(counts: Indices, size: int) -> Indices:
     """Rows of each class in a batch: in proportion to `counts`, but at least one."""
     fair = counts * (size / counts.sum())
-    given = np.maximum(fair.astype(np.intp), counts > 0)
+    given: Indices = np.maximum(fair.astype(np.intp), counts > 0)
     while given.sum() < size:
         given[np.argmax(fair - given)] += 1
     while given.sum() > size:

@@ -1,4 +1,4 @@
-"""The coordinates in which steps are taken: the columns as given, or centred and scaled by their curvature."""
+"""The coordinates of a step: the columns as given, or centred and scaled by their curvature."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -166,7 +166,7 @@ def _diagonal(
 
 
 def _rotated(objective: Objective, frame: Frame, moments: Moments) -> Frame:
-    """Undo the columns' correlations, in a basis where the L2 penalty is still one strength per coordinate."""
+    """Undo the columns' correlations, in a basis where L2 is still one strength per coordinate."""
     size, l2, live = objective.size, objective.penalty.l2[:-1], frame.precision[:-1] > 0
     centre = moments.mean * objective.fit_intercept
     own = frame.per_weight * moments.weight * moments.second_moment(objective.fit_intercept)

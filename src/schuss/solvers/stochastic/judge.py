@@ -1,4 +1,4 @@
-"""Measurements of a descent that never move it: the gap, the gradient's norm and the loss on held-out rows."""
+"""Measurements that never move a descent: the gap, the gradient's norm and the loss on held-out rows."""
 
 import math
 from dataclasses import replace
@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from schuss.data.block import Floats
-from schuss.engines import sums, sweeps
+from schuss.engines import sweeps
 from schuss.errors import InputError
 from schuss.formulas.penalties import soft_threshold
 from schuss.solvers.auto import Auto
@@ -46,9 +46,16 @@ class Gauge:
         return max(float((excess / self._spans).max()) + left, 0.0)
 
     def is_enough(self, gap: float) -> bool:
-        """Where the optimum is not known to within `tol`, matching the default solver is all that can be seen."""
+        """Where the optimum is not known to within `tol`, it is enough to match the default solver."""
         left = self._optimum[1]
         return gap <= self.tol + left * (left >= self.tol)
+
+
+def without_gradient(objective: Objective, params: Floats) -> Point:
+    """`objective.evaluate` in about half the time, where there is no L1 penalty."""
+    values = objective.engine.sum(sweeps.loss_totals, objective.loss, params) / objective.moments.weight
+    values += 0.5 * np.vecdot(params * objective.penalty.l2, params)
+    return Point(params, float(values.sum()), np.empty((len(params), 0)), 0.0, 0.0, values)
 
 
 def gradient_norm(objective: Objective, point: Point) -> float:
@@ -70,15 +77,15 @@ class Validation:
         )
         if not (kept.shape.rows and self.rows.shape.rows):
             raise InputError(
-                f"validation_fraction={share:g} of {objective.engine.shape.rows} rows with weight leaves none "
-                f"to {'validate' if kept.shape.rows else 'train'} on."
+                f"validation_fraction={share:g} of {objective.engine.shape.rows} rows with weight leaves "
+                f"none to {'validate' if kept.shape.rows else 'train'} on."
             )
         self.training = replace(objective, engine=kept, moments=objective.moments_of(kept))
         self.patience, self.waited, self.lowest = solver.n_iter_no_change, 0, math.inf
         self.best: Point | None = None
 
     def is_exhausted(self, point: Point) -> bool:
-        loss = float(self.rows.sum(sums.loss_sums, self.training.loss, point.params)[:, -3].sum())
+        loss = float(self.rows.sum(sweeps.loss_totals, self.training.loss, point.params).sum())
         self.waited = 0 if loss < self.lowest * (1 - 1e-6) else self.waited + 1
         if loss < self.lowest:
             self.lowest, self.best = loss, point

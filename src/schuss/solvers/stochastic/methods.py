@@ -15,7 +15,7 @@ from schuss.solvers.objective import Objective, Point
 from schuss.solvers.steered import Ruled, Steered
 from schuss.solvers.stochastic import frame as frames
 from schuss.solvers.stochastic.frame import Frame
-from schuss.solvers.stochastic.steppers import NEVER, Stepper, Stepping, round_steps
+from schuss.solvers.stochastic.steppers import NEVER, Measure, Stepper, Stepping, round_steps
 
 _RATES_AT_ONCE = 1 << 15
 _SHORTEST_CYCLE = 100  # Steps.
@@ -44,9 +44,9 @@ class Method(ABC):
     @abstractmethod
     def advance(self, step: int, stop: int) -> None: ...
 
-    def point(self, objective: Objective) -> Point:
-        """The iterate, evaluated on `objective`."""
-        return self.stepper.point(objective)
+    def point(self, measure: Measure) -> Point:
+        """The iterate. `measure` evaluates it, unless a step has done that already."""
+        return self.stepper.point(measure)
 
     @abstractmethod
     def review(self, step: int, point: Point) -> Point:
@@ -159,7 +159,7 @@ class Cycles(Method):
         self.stepper.restart(self.start.params, frame, stepping)
 
     def _plain_rate(self, frame: Frame) -> float:
-        """One over a batch's curvature: that of the objective, and the part of one row's that a batch keeps."""
+        """One over a batch's curvature: the objective's, and the part of one row's that a batch keeps."""
         size, rows = self.stepping.size, self.objective.engine.shape.rows
         noise = frame.trace / size * (size < rows)
         whole = 1 + frame.trace / size if size <= 4 else frame.steepest(8, 0.03)
@@ -187,7 +187,7 @@ class Cycles(Method):
             self.stepper.advance(self.rate * factors)
 
     def _fights_noise(self) -> bool:
-        """Whether longer cycles should start lower. AdaGrad lowers its rate itself, and a schedule is the user's."""
+        """Whether longer cycles should start lower. AdaGrad sees to that itself, as does a schedule."""
         stepping, is_full = self.stepping, self.stepping.size >= self.objective.engine.shape.rows
         is_noisy = not is_full or self.objective.loss.kinked or stepping.rule.adaptive
         is_ours = self.rates.schedule is None or stepping.averages

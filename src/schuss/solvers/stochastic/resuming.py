@@ -17,14 +17,21 @@ from schuss.solvers.stochastic.methods import Budget, Rates, Textbook
 from schuss.solvers.stochastic.steppers import NEVER, Stepping, Sweeper
 
 
-
 def resume(
     solver: Ruled, objective: Objective, block: Block, params: Floats, memory: Any
 ) -> tuple[Floats, dict[str, Any]]:
-    """GD takes one step on the chunk, and SGD one on each slice of it. Returns the parameters and the new memory."""
-    size = len(block) if not isinstance(solver, SGD) else 1 if solver.batch_size == "auto" else int(solver.batch_size)
+    """GD takes one step on the chunk, and SGD one on each slice. Returns the new parameters and memory."""
+    size = (
+        len(block)
+        if not isinstance(solver, SGD)
+        else 1
+        if solver.batch_size == "auto"
+        else int(solver.batch_size)
+    )
     rule, rate = rules.RULES[solver.rule], float(solver.learning_rate)
-    stepping = Stepping(rule, float(solver.momentum), min(size, len(block)), False, int(solver.average) or NEVER)
+    stepping = Stepping(
+        rule, float(solver.momentum), min(size, len(block)), False, int(solver.average) or NEVER
+    )
     stepper = Sweeper(objective, Batches(iter([Draw(block, np.arange(len(block)))]), stepping.size))
     stepper.restart(params, frames.as_given(objective), stepping)
     kept = {"w": stepper.w, "memory": stepper.memory[sweep.VELOCITY :], "clock": stepper.clock}
@@ -36,7 +43,9 @@ def resume(
     with np.errstate(over="ignore", invalid="ignore"):
         params = stepper.params()
         value = objective.evaluate(params).value
-        if not value <= safety.WILD * (objective.evaluate(np.zeros_like(params)).value + objective.target_mean.max() ** 2):
+        if not value <= safety.WILD * (
+            objective.evaluate(np.zeros_like(params)).value + objective.target_mean.max() ** 2
+        ):
             raise safety.diverged(rate, safety.safe_rate(objective, stepping, False), first + 1, objective)
     return params, {"rule": solver.rule, **kept}
 

@@ -1,25 +1,24 @@
 """One run of GD, SGD or SAGA: when to look, what to record, when to stop and what to say."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 from schuss.data.block import Floats
-from schuss.engines import sampling
 from schuss.engines.protocol import pass_cost
 from schuss.solvers.objective import Objective, Point
 from schuss.solvers.protocol import Controls, Progress, Result
 from schuss.solvers.steered import SGD, Steered
-from schuss.solvers.stochastic.judge import Gauge, Validation, gradient_norm
+from schuss.solvers.stochastic.judge import Gauge, Validation, gradient_norm, without_gradient
 from schuss.solvers.stochastic.methods import Budget, Method, Rates, Start
 from schuss.solvers.stochastic.pruning import pruned
 from schuss.solvers.stochastic.safety import Watch
-from schuss.solvers.stochastic.steppers import NEVER, Stepping, step_cost
+from schuss.solvers.stochastic.steppers import NEVER, Measure, Stepping, step_cost
 
 SGD_TOL = 1e-2
 _RECORDING_SHARE = 0.05  # Of the time.
 _UNNOTICED = 5e5  # Nanoseconds that any fit may spend on records.
 _MOST_RECORDS = 200
-_FEWEST_GLANCED = 1000  # Rows.
 
 
 @dataclass
@@ -35,7 +34,9 @@ class Run:
 
     def __post_init__(self) -> None:
         solver, tol, budget = self.solver, self.controls.tol, self.budget
-        self.tol = self.controls.gap_wanted(SGD_TOL if isinstance(solver, SGD) else self.whole.loss.default_tol)
+        self.tol = self.controls.gap_wanted(
+            SGD_TOL if isinstance(solver, SGD) else self.whole.loss.default_tol
+        )
         self.gauge = None if tol is None else Gauge(self.whole, self.tol, self.controls)
         has_own_aim = budget.given or solver.gradient_tol is not None or solver.early_stopping
         self.stops_at_gap = tol is not None and not (tol == "auto" and has_own_aim)
@@ -71,15 +72,11 @@ class Run:
             spacing <<= (self.step // (8 * spacing)).bit_length() * 2
         return self.step + spacing - self.step % spacing
 
-    def _measured(self) -> Objective:
-        """The objective to look at. Beside one epoch of SGD that asks for no measurement, a pass is too dear."""
-        objective, rows = self.objective, self.objective.engine.shape.rows
-        asked = self.gauge or self.watches_epochs or self.solver.record_every or objective.has_l1
-        is_brief = isinstance(self.solver, SGD) and self.budget.steps <= 2 * self.budget.per_epoch
-        if asked or self.is_full or not is_brief or rows < 8 * _FEWEST_GLANCED:
-            return objective
-        share = max(_FEWEST_GLANCED / rows, 1 / 32)
-        return replace(objective, engine=objective.engine.map(sampling.sample, share, 0, sampling.Importance()))
+    def _measured(self) -> Measure:
+        """Only `gradient_tol` and pruning read the gradient of a point, so otherwise it is spared."""
+        if self.solver.gradient_tol is not None or self.objective.has_l1:
+            return self.objective.evaluate
+        return partial(without_gradient, self.objective)
 
     def descend(self, method: Method, start: Start) -> Result:
         watch = Watch(self.solver, self.objective, self.stepping, float(start.values.sum()))
@@ -142,7 +139,9 @@ class Run:
         if self.stops_at_gap and 0 < self.gap < 1:
             done = min(max(done, math.log(self.gap) / math.log(min(self.tol, 0.5))), 1.0)
         value, epoch = float(self._on_all_rows(point).sum()), self.step / self.budget.per_epoch
-        return self.controls.report(Progress(self.step, epoch, value, lambda: point.params, self.gap, done, keep))
+        return self.controls.report(
+            Progress(self.step, epoch, value, lambda: point.params, self.gap, done, keep)
+        )
 
     def _result(self, params: Floats, ending: str) -> Result:
         solver, epochs = self.solver, math.ceil(self.step / self.budget.per_epoch - 1e-9)
@@ -151,17 +150,23 @@ class Run:
             "callback": "The callback stopped it.",
             "validation": f"The validation loss did not fall for {solver.n_iter_no_change} epochs.",
             "gradient": f"The gradient's norm is within {solver.gradient_tol}.",
-            "gap": f"The gap is within {self.tol:g}." if converged else "The optimum is not known more closely.",
+            "gap": f"The gap is within {self.tol:g}."
+            if converged
+            else "The optimum is not known more closely.",
             "budget": f"It ran its {self.step:,} steps.",
             "stalled": "Rounding error stopped its progress.",
         }[ending]
-        is_users_end = ending not in ("gap", "stalled") and (ending != "budget" or self.budget.given or self.controls.max_iter)
+        is_users_end = ending not in ("gap", "stalled") and (
+            ending != "budget" or self.budget.given or self.controls.max_iter
+        )
         shortfall = None
         if self.gauge and not (converged or is_users_end):
-            advice = "Raise max_epochs, or use solver='auto'." if ending == "budget" else "Raise tol or alpha."
-            shortfall = f"The fit ended at a gap of up to {self.gap:.1e}, above tol={self.tol:g}. {reason} {advice}"
-        if self.measured is not self.objective:
-            reason += " The objective after step 0 is estimated from a sample of the rows."
+            advice = (
+                "Raise max_epochs, or use solver='auto'." if ending == "budget" else "Raise tol or alpha."
+            )
+            shortfall = (
+                f"The fit ended at a gap of up to {self.gap:.1e}, above tol={self.tol:g}. {reason} {advice}"
+            )
         if not self.whole.loss.convex:
             reason += " The loss is not convex, so a lower minimum may exist."
         return Result(params, self.gap, converged, epochs, reason, shortfall)

@@ -37,7 +37,9 @@ class Watch:
         can_run_away = not (loss.rounded or loss.probabilistic or stepping.rule.adaptive)
         # On a parabola, a safe rate lowers the objective at every plain step on all rows.
         must_fall = loss.quadratic and stepping.is_plain and stepping.size >= self.objective.engine.shape.rows
-        return (must_fall and value > self.before + 1e-9 * self.first) or value > self.first * (2 if can_run_away else 100)
+        return (must_fall and value > self.before + 1e-9 * self.first) or value > self.first * (
+            2 if can_run_away else 100
+        )
 
 
 def safe_rate(objective: Objective, stepping: Stepping, one_row_memory: bool) -> float:

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from schuss.data.block import Block, Floats
+from schuss.data.block import Block, Csr, Floats
 from schuss.engines import sums, sweeps
-from schuss.engines.compiled import layout_of, read_only, storage
+from schuss.engines.compiled import layout_of, storage
+from schuss.engines.protocol import Engine
 from schuss.engines.sweeps import View
 from schuss.formulas.losses import Loss
 from schuss.kernels.sweep_saga import saga_pass
@@ -17,14 +18,13 @@ from schuss.solvers.objective import Objective, Point
 from schuss.solvers.stochastic import frame as frames
 from schuss.solvers.stochastic.batches import Batches, Draw
 from schuss.solvers.stochastic.frame import Frame
-from schuss.solvers.stochastic.methods import MOST_ROTATED, Budget, Method, Start, in_pieces, settled
-from schuss.solvers.stochastic.steppers import LONGEST_CALL, Stepping, step_cost
+from schuss.solvers.stochastic.methods import MOST_ROTATED, Budget, Cycles, Method, Start, settled
+from schuss.solvers.stochastic.steppers import LONGEST_CALL, Measure, Stepping, step_cost
 
 _TEMPERING = 0.5
-_BOLDNESS = 0.25
-_ROTATE_AFTER = 8  # Epochs.
-_LONGEST_FRAME = 16
-_PATIENCE = 6
+_BOLDNESS = 0.35
+_REVIEW_EPOCHS = 2
+_LONGEST_FRAME, _PATIENCE = 8, 3  # Reviews.
 
 
 @dataclass(frozen=True)
@@ -46,132 +46,168 @@ class _Visits:
         lengths = self.view.lengths(block, self.precision) * block.weights() * self.unit
         if self.loss.quadratic:
             return lengths  # type: ignore[no-any-return]
-        # A flat loss can bend later. That is allowed for on ordinary rows, but an outlier would take every draw.
+        # A flat loss can bend later. Allowing for that in full would give an outlier every draw.
         later = np.minimum(lengths * self.least_bend, 10 * self.mean)
         return np.maximum(lengths * sweeps.bends(block, self.loss, self.params, 0.0), later)  # type: ignore[no-any-return]
 
 
-def _total_stiffness(block: Block, visits: _Visits) -> float:
-    return float(visits.stiffness(block).sum())
+def _stiffness_weighted(block: Block, visits: _Visits) -> Block:
+    return replace(block, weight=visits.stiffness(block))
 
 
-def _visit_counts(block: Block, visits: _Visits | None, mean: float) -> Floats:
-    return np.ones(len(block)) if visits is None else 0.5 + visits.stiffness(block) * (0.5 / mean)
+def _total_weight(block: Block) -> float:
+    return float(block.weights().sum())
 
 
-def _moments_as_drawn(block: Block, visits: _Visits | None, mean: float) -> Floats:
-    return sums.moments(replace(block, weight=_visit_counts(block, visits, mean))).present
+def _visit_counts(stiff: Block, mean: float) -> Floats:
+    """From a block that is weighted by stiffness. A `mean` of infinity draws evenly."""
+    return np.ones(len(stiff)) if mean == math.inf else 0.5 + stiff.weights() * (0.5 / mean)
+
+
+def _presence_as_drawn(stiff: Block, mean: float) -> Floats:
+    return sums.moments(replace(stiff, weight=_visit_counts(stiff, mean))).present
 
 
 class SagaStepper:
-    """Rows in one block keep their slopes from epoch to epoch. In several blocks they are worked out each epoch."""
+    """Rows in one block keep their slopes. In several blocks, slopes are worked out anew each epoch."""
 
     def __init__(self, objective: Objective, rng: np.random.Generator) -> None:
         self.objective, self.rng = objective, rng
 
     def restart(self, params: Floats, frame: Frame, stepping: Stepping) -> None:
-        objective, engine = self.objective, self.objective.engine
-        self.frame, self.w, rows = frame, sweeps.pad(frame.inward(params)), engine.shape.rows
-        self.visits, self.stiffness = None, 1.0
+        objective, rows = self.objective, self.objective.engine.shape.rows
+        self.frame, self.w = frame, sweeps.pad(frame.inward(params))
+        self.visits, self.stiffness, stiff = None, math.inf, objective.engine
         if stepping.automatic:
             unit, least = rows / objective.moments.weight, frame.curvature[-1]
             self.visits = _Visits(
                 frame.view, frame.precision, objective.loss, params, unit, least, frame.trace
             )
-            self.stiffness = max(engine.sum(_total_stiffness, self.visits, passes=3) / rows, 1e-300)
-        rarity = np.ones(objective.size + 1)
-        if engine.shape.sparse and frame.view.basis is None:
-            drawn = engine.sum(_moments_as_drawn, self.visits, self.stiffness, passes=4)
-            rarity[:-1] = np.where(drawn > 0, rows / np.maximum(drawn, 1e-300), 1.0)
-            rarity[frame.view.centred] = 1.0
+            stiff = stiff.map(_stiffness_weighted, self.visits)
+            self.stiffness = max(stiff.sum(_total_weight, passes=0) / rows, 1e-300)
+        self.rarity, self.rate = np.ones(objective.size + 1), math.nan
+        if stiff.shape.sparse and frame.view.basis is None:
+            drawn = stiff.sum(_presence_as_drawn, self.stiffness)
+            self.rarity[:-1] = np.where(drawn > 0, rows / np.maximum(drawn, 1e-300), 1.0)
+            self.rarity[frame.view.centred] = 1.0
             # No step reaches a column of zeros, and a penalty would have taken it to zero.
             self.w[:, : objective.size] *= (drawn > 0) | ((frame.penalty.l1 + frame.penalty.l2)[:-1] == 0)
-        penalty = frame.penalty
-        parts = frame.view.left_to_centre, frame.precision, rarity, penalty.l1, penalty.l2
-        self.columns = [sweeps.pad(part) for part in parts]
-        self.batches = Batches(self._draws(), 1)
+        self.centre, self.batches = sweeps.pad(frame.view.left_to_centre), Batches(self._draws(stiff), 1)
         self.most_steps = max(int(LONGEST_CALL / (3 * step_cost(objective, stepping))), 1)
 
-    def _draws(self) -> Iterator[Draw]:
-        objective, rows, whole = self.objective, self.objective.engine.shape.rows, False
+    def _draws(self, stiff: Engine) -> Iterator[Draw]:
+        engine, first = self.objective.engine, next(stiff.visit(None))
+        if len(first) == engine.shape.rows:
+            yield from self._block_draws(next(engine.visit(None)), first, self._anchor())
         for _ in itertools.count():
-            if not whole:
-                anchor = self.point(objective)
-                gradient = anchor.gradient - anchor.params * objective.penalty.l2
-                self.mean = sweeps.pad(self.frame.gradient(gradient))
-            for block in objective.engine.visit(int(self.rng.integers(1 << 31))):
-                if not whole:
-                    counts = _visit_counts(block, self.visits, self.stiffness)
-                    self.remembered = sweeps.slopes(block, objective.loss, anchor.params)
-                    self.boost, shares = rows / counts, block.weights() / objective.moments.weight
-                    whole, edges = len(block) == rows, np.append(0.0, counts.cumsum())
-                times = np.diff(np.floor(edges + self.rng.random())).astype(np.intp)
-                drawn = np.repeat(np.arange(len(block)), times)
-                yield Draw(replace(block, weight=shares), drawn[sweeps.shuffled(len(drawn), self.rng)])
+            anchor = self._anchor()
+            for block in engine.visit(int(self.rng.integers(1 << 31))):
+                own = block if self.visits is None else _stiffness_weighted(block, self.visits)
+                yield next(self._block_draws(block, own, anchor))
+
+    def _anchor(self) -> Floats:
+        """Take the mean gradient at the present point, which is returned."""
+        point = self.point(self.objective.evaluate)
+        self.mean = sweeps.pad(self.frame.gradient(point.gradient - point.params * self.objective.penalty.l2))
+        return point.params
+
+    def _block_draws(self, block: Block, stiff: Block, anchor: Floats) -> Iterator[Draw]:
+        """Epochs over one block, in each of which a row comes as often as expected, give or take one."""
+        objective, counts = self.objective, _visit_counts(stiff, self.stiffness)
+        self.remembered = sweeps.slopes(block, objective.loss, anchor)
+        self.boost, edges = objective.engine.shape.rows / counts, np.append(0.0, counts.cumsum())
+        block = replace(block, weight=block.weights() / objective.moments.weight)
+        while True:
+            times = np.diff((edges + self.rng.random()).astype(np.intp))
+            drawn = np.repeat(np.arange(len(block)), times)
+            yield Draw(block, drawn[sweeps.shuffled(len(drawn), self.rng)])
+
+    def _set_rate(self, rate: float, by_column: bool) -> None:
+        """Work out each column's factors, as `saga_pass` reads them."""
+        penalty, pace = self.frame.penalty, rate * self.frame.precision
+        catching_up = pace * self.rarity
+        factors = np.array([pace, catching_up, catching_up * penalty.l1, 1 / (1 + catching_up * penalty.l2)])
+        self.rate, self.factors = rate, np.ascontiguousarray(factors.T) if by_column else factors
 
     def advance(self, rates: Floats) -> None:
-        loss, view, z = self.objective.loss, self.frame.view, np.empty(len(self.w))
-        while len(rates):
+        """The rates are all the same."""
+        loss, view, z, left = self.objective.loss, self.frame.view, np.empty(len(self.w)), len(rates)
+        while left:
             block = self.batches.current()
-            order, steps = self.batches.take(min(len(rates), self.most_steps, view.most_rows(block)))
-            X, ids = view.rows(block, order)
+            order, steps = self.batches.take(min(left, self.most_steps, view.most_rows(block)))
+            (X, ids), left = view.rows(block, order), left - steps
+            if rates[0] != self.rate:
+                self._set_rate(rates[0], isinstance(X, Csr))
             saga_pass(layout_of(X), loss.formula, loss.normalised)(
                 storage(X), ids, order, *sweeps.per_row(block), self.boost, self.remembered,
-                read_only(rates[:steps]), float(loss.shape), self.w, self.mean, *self.columns, z,
+                float(loss.shape), self.w, self.mean, self.centre, self.factors, z,
             )  # fmt: skip
-            rates = rates[steps:]
 
     def params(self) -> Floats:
         return self.frame.outward(sweeps.unpad(self.w, self.objective.size))
 
-    def point(self, objective: Objective) -> Point:
-        return objective.evaluate(self.params())
+    def point(self, measure: Measure) -> Point:
+        return measure(self.params())
 
 
 class AutomaticSaga(Method):
-    """A constant rate, which is halved whenever an epoch does real harm or several bring nothing."""
+    """A constant rate, which is halved whenever it does real harm or brings nothing for a while.
 
-    stepper: SagaStepper
+    An epoch of plain SGD, `opening`, comes first: it gets further than SAGA can with nothing remembered.
+    """
 
     def __init__(
-        self, objective: Objective, stepper: SagaStepper, stepping: Stepping, budget: Budget, start: Start
+        self, saga: SagaStepper, stepping: Stepping, budget: Budget, start: Start, opening: Cycles | None
     ) -> None:
-        self.objective, self.stepper, self.stepping, self.budget = objective, stepper, stepping, budget
-        self.best, self.frame = settled(objective, start), frames.first_frame(objective, _TEMPERING)
-        self.boldness, self.epochs, self.waited, self.next_frame = _BOLDNESS, 0, 0, 2
-        self.next_review = math.ceil(budget.per_epoch)
-        self._begin(self.best.params)
+        self.objective, self.saga, self.stepping, self.budget = saga.objective, saga, stepping, budget
+        self.best, self.opening = settled(self.objective, start), opening
+        self.boldness, self.waited, self.next_review = _BOLDNESS, 0, math.ceil(budget.per_epoch)
+        self.frames, self.gains = 0, list[float]()  # What each review since the last frame has gained.
+        if opening:
+            self.frame, self.stepper = opening.frame, opening.stepper
+        else:
+            self.frame = frames.first_frame(self.objective, _TEMPERING)
+            self._begin(self.best.params)
 
     def _begin(self, params: Floats) -> None:
-        self.stepper.restart(params, self.frame, self.stepping)
-        self.rate = self.boldness / (0.5 + self.stepper.stiffness)
+        self.stepper, self.opening = self.saga, None
+        self.saga.restart(params, self.frame, self.stepping)
+        self.rate = self.boldness / (0.5 + self.saga.stiffness)
 
     def advance(self, step: int, stop: int) -> None:
-        for first, last in in_pieces(step, stop):
-            self.stepper.advance(np.full(last - first, self.rate))
+        if self.opening:
+            self.opening.advance(step, stop)
+        else:
+            self.saga.advance(np.broadcast_to(self.rate, stop - step))
 
     def review(self, step: int, point: Point) -> Point:
-        objective, best = self.objective, float(self.best.values.sum())
-        self.epochs, self.next_review = self.epochs + 1, step + math.ceil(self.budget.per_epoch)
+        objective, best, over = self.objective, float(self.best.values.sum()), step >= self.budget.steps
         gained = max(float(objective.baseline.values.sum()) - best, 0.0)
+        self.next_review = step + _REVIEW_EPOCHS * math.ceil(self.budget.per_epoch)
         self.waited = 0 if point.value <= best * (1 + 1e-14) else self.waited + 1
+        self.gains.append(best - point.value)
         failed = not point.value <= best + max(0.5 * gained, 0.2 * best) or self.waited >= _PATIENCE
-        if failed or (self.waited and step >= self.budget.steps):
-            point, self.boldness, self.waited = objective.evaluate(self.best.params), self.boldness / 2, 0
-        if step >= self.budget.steps:
+        if failed or (self.waited and (self.opening or (over and gained))):
+            point, self.waited = objective.evaluate(self.best.params), 0
+            self.boldness /= 1 if self.opening else 2
+        if over:
             return point
         if not self.waited and not point.value <= objective.baseline.values.sum():
             point, failed = objective.evaluate(objective.start()), True
         if not self.waited:
             self.best = Start(point.params, point.values)
-        if self.epochs >= self.next_frame:
-            self.next_frame += min(self.epochs, _LONGEST_FRAME)
-            rotate = self.epochs >= _ROTATE_AFTER and objective.size <= MOST_ROTATED
+        if self.opening or self._is_slow():
+            rotate = not self.opening and objective.size <= MOST_ROTATED
             self.frame = frames.frame_at(
                 objective, point.params, point.values, self.frame, _TEMPERING, rotate
             )
-            self.boldness = min(1.4 * self.boldness, _BOLDNESS)
+            self.frames, self.gains, self.boldness = self.frames + 1, [], min(1.4 * self.boldness, _BOLDNESS)
         elif not failed:
             return point
         self._begin(point.params)
         return point
+
+    def _is_slow(self) -> bool:
+        """Whether to measure the curvature again. That costs some epochs, so it is done ever less often."""
+        gains = self.gains
+        return len(gains) > min(self.frames + 1, _LONGEST_FRAME) and not 0 <= gains[-1] < 0.3 * gains[-2]

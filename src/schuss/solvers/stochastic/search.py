@@ -6,6 +6,7 @@ from schuss.formulas import rules
 from schuss.solvers.objective import Objective, Point
 from schuss.solvers.stochastic import frame as frames
 from schuss.solvers.stochastic.methods import Method, Start, settled
+from schuss.solvers.stochastic.steppers import Measure
 
 _FIRST_FRAME = 8  # Steps. Later frames come half as often each time, up to `_LAST_FRAME`.
 _LAST_FRAME = 64
@@ -16,7 +17,7 @@ _PATIENCE = 3  # Steps in a row that find nothing lower.
 
 
 class Search(Method):
-    """Proximal gradient steps at the rate of Barzilai and Borwein. Kinks are rounded off, ever more narrowly."""
+    """Proximal steps at Barzilai and Borwein's rate. Kinks are rounded off, ever more narrowly."""
 
     def __init__(self, objective: Objective, start: Start) -> None:
         start, self.next_review = settled(objective, start), 1
@@ -26,7 +27,11 @@ class Search(Method):
             self.objective = objective.rounded(1.0 if objective.loss.task == "classification" else typical)
         self.here = self.objective.evaluate(start.params)
         self.rate, self.frame_lasts, self.frame_age = 1.0, _FIRST_FRAME, 0
-        self.value_before, self.failures, self.narrowest = self.here.value, 0, 1e-12 * self.objective.loss.width
+        self.value_before, self.failures, self.narrowest = (
+            self.here.value,
+            0,
+            1e-12 * self.objective.loss.width,
+        )
 
     def advance(self, step: int, stop: int) -> None:
         for taken in range(step, stop):
@@ -76,7 +81,7 @@ class Search(Method):
         self.here, self.value_before = here, here.value
         self.frame_age, self.frame_lasts = 0, min(2 * self.frame_lasts, _LAST_FRAME)
 
-    def point(self, objective: Objective) -> Point:
+    def point(self, measure: Measure) -> Point:
         return self.here
 
     def review(self, step: int, point: Point) -> Point:

@@ -23,7 +23,13 @@ from schuss.solvers.stochastic.run import Run
 from schuss.solvers.stochastic.saga import AutomaticSaga, SagaStepper
 from schuss.solvers.stochastic.search import Search
 from schuss.solvers.stochastic.steppers import (
-    NEVER, ArrayStepper, Stepper, Stepping, row_entries, step_cost, sweeper,
+    NEVER,
+    ArrayStepper,
+    Stepper,
+    Stepping,
+    row_entries,
+    step_cost,
+    sweeper,
 )  # fmt: skip
 
 _LARGE_BATCH = 2e6  # Nanoseconds. From here on, threads gain more than a step in Python costs.
@@ -75,8 +81,8 @@ def _check_pairing(solver: Steered, objective: Objective, on_device: bool) -> No
             raise InputError("sampling='stratified' needs classes. Use 'shuffle', 'cycle' or 'sample'.")
         if not isinstance(solver.batch_size, str) and solver.batch_size < classes:
             raise InputError(
-                f"sampling='stratified' puts each of the {classes} classes in every batch, so batch_size must be "
-                f"at least {classes}, not {solver.batch_size}. Raise it, or use sampling='shuffle'."
+                f"sampling='stratified' puts each of the {classes} classes in every batch, so batch_size "
+                f"must be at least {classes}, not {solver.batch_size}. Raise it, or use sampling='shuffle'."
             )
 
 
@@ -139,10 +145,18 @@ def _stepper(run: Run, rng: np.random.Generator, on_device: bool) -> Stepper:
     return sweeper(objective, stream, run.stepping)
 
 
+def _opening_epoch(run: Run, start: Start, rng: np.random.Generator) -> Cycles:
+    objective, stepping = run.objective, run.stepping
+    stream = batches.Batches(batches.draws(objective.engine, "shuffle", 1, 0, rng), 1)
+    budget = run.budget._replace(steps=min(objective.engine.shape.rows, run.budget.steps))
+    return Cycles(objective, sweeper(objective, stream, stepping), stepping, run.rates, budget, start)
+
+
 def _method(run: Run, start: Start, rng: np.random.Generator, on_device: bool) -> Method:
     solver, objective, stepping, budget = run.solver, run.objective, run.stepping, run.budget
     if isinstance(solver, SAGA) and solver.automatic:
-        return AutomaticSaga(objective, SagaStepper(objective, rng), stepping, budget, start)
+        opening = None if start.params.any() else _opening_epoch(run, start, rng)
+        return AutomaticSaga(SagaStepper(objective, rng), stepping, budget, start, opening)
     if (
         isinstance(solver, GD)
         and solver.automatic

@@ -1,6 +1,7 @@
 """Steps at given rates: in a compiled sweep for small batches, and on whole arrays for large ones."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -22,6 +23,8 @@ NEVER = 1 << 52  # A count of steps.
 LONGEST_CALL = 3e7  # Nanoseconds. Ctrl-C waits for a kernel to return.
 _NARROW = 1024  # Up to this many columns, visiting them all costs about as much as a sparse step.
 
+Measure = Callable[[Floats], Point]
+
 
 @dataclass(frozen=True)
 class Stepping:
@@ -32,8 +35,8 @@ class Stepping:
     size: int  # Rows in a batch.
     automatic: bool
     average_from: int = NEVER
-    # The share of an epoch's batches that rows fill. With an automatic rate, every row counts the same, and so
-    # a short last batch for less.
+    # The share of an epoch's batches that rows fill. With an automatic rate, every row counts the same,
+    # and so a short last batch for less.
     fill: float = 1.0
     epsilon: float = rules.EPSILON
     caution: float = 0.0  # Times the rate, this is the rate of the plain rule that moves as far.
@@ -56,7 +59,7 @@ class Stepper(Protocol):
     def params(self) -> Floats:
         """A copy, in the user's units. It is the average once there is one."""
 
-    def point(self, objective: Objective) -> Point: ...
+    def point(self, measure: Measure) -> Point: ...
 
 
 def row_entries(objective: Objective) -> float:
@@ -68,9 +71,7 @@ def step_cost(objective: Objective, stepping: Stepping) -> float:
     """Rough nanoseconds."""
     shape = objective.engine.shape
     row = 25 + (2.5 if shape.sparse else 0.5) * shape.stored / shape.rows
-    return objective.outputs * (
-        stepping.size * row + shape.columns * (not stepping.is_plain)
-    )
+    return objective.outputs * (stepping.size * row + shape.columns * (not stepping.is_plain))
 
 
 def round_steps(objective: Objective, stepping: Stepping) -> int:
@@ -122,7 +123,9 @@ class Sweeper:
             most = min(len(rates), self.most_steps, math.ceil(view.most_rows(block) / self.stepping.size))
             order, steps = self.batches.take(most)
             (X, ids), now, rates = view.rows(block, order), read_only(rates[:steps]), rates[steps:]
-            self._sweep(X, now, (storage(X), ids, order, *sweeps.per_row(block), now, self.counts, self.numbers))
+            self._sweep(
+                X, now, (storage(X), ids, order, *sweeps.per_row(block), now, self.counts, self.numbers)
+            )
 
     def _sweep(self, X: Matrix, rates: Floats, shared: tuple[Any, ...]) -> None:
         loss, rule = self.objective.loss, self.stepping.rule.formula
@@ -148,8 +151,8 @@ class Sweeper:
             point = rules.shrunk(point, owed * frame.precision, frame.penalty.l1, frame.penalty.l2)
         return frame.outward(point)
 
-    def point(self, objective: Objective) -> Point:
-        return objective.evaluate(self.params())
+    def point(self, measure: Measure) -> Point:
+        return measure(self.params())
 
 
 class RowSweeper(Sweeper):
@@ -191,7 +194,7 @@ def sweeper(objective: Objective, batches: Batches, stepping: Stepping) -> Sweep
 
 
 class ArrayStepper:
-    """It needs only sums of gradients, so it serves any engine and device. Without `batches`, all rows are one."""
+    """It needs only sums, so it serves any engine and device. Without `batches`, all rows are one."""
 
     def __init__(self, objective: Objective, batches: Batches | None, threads: int) -> None:
         self.objective, self.batches, self.threads = objective, batches, threads
@@ -240,6 +243,5 @@ class ArrayStepper:
     def params(self) -> Floats:
         return self.frame.outward(self.total / self.averaged if self.averaged else self.w)
 
-    def point(self, objective: Objective) -> Point:
-        is_own = objective is self.objective and not self.averaged
-        return self._here() if is_own else objective.evaluate(self.params())
+    def point(self, measure: Measure) -> Point:
+        return measure(self.params()) if self.averaged or self.batches else self._here()

@@ -40,6 +40,14 @@ def test_held_out_rows_are_not_fitted(schuss):
     assert schuss("fit noise.npz --json").json["test"]["scores"]["r2"] < 0.2
 
 
+def test_classes_of_one_row_do_not_spoil_the_scores(schuss):
+    labels = [f"a{row}" for row in range(20)] + ["low", "up"] * 100
+    pd.DataFrame({"x": [0] * 20 + [-1, 1] * 100, "y": labels}).to_csv("rare.csv", index=False)
+    outcome = schuss("fit rare.csv -t y --json")
+    assert "classes that were not fitted" in outcome.err
+    assert outcome.json["test"]["scores"]["accuracy"] == 1
+
+
 def test_a_tiny_file_fits_without_held_out_scores(schuss):
     Path("tiny.svm").write_text("1 1:1\n-1 1:2\n1 1:0.5\n")
     outcome = schuss("fit tiny.svm --json")
@@ -131,6 +139,8 @@ def test_a_matlab_file_brings_its_own_test_rows(schuss):
         expected.predict(X[100:])
     )
     schuss("fit d.mat --weight w", fails="no variable w or wtrain")
+    np.savez("contest.npz", Xtrain=X[:100], ytrain=y[:100], Xtest=X[100:])
+    assert schuss("fit contest.npz --json").json["test"]["source"] is None
 
 
 def test_a9a(schuss, shared_data):

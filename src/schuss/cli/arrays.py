@@ -23,8 +23,8 @@ Names = dict[str, Any]  # The variable, or None, for each of the roles below.
 _ROLES = ("target", "weight", "offset")
 
 
-def has_test_part(files: Files) -> bool:
-    return "test" in matrix_parts(files.inputs[0])
+def has_labelled_test_part(files: Files) -> bool:
+    return "test" in matrix_parts(files.inputs[0], str(files.target or "y"))
 
 
 def load_arrays(files: Files, task: Task | None, n_jobs: int | None) -> Loaded:
@@ -46,7 +46,7 @@ def scored_arrays(model: Model, files: Files, labelled: bool) -> Scored:
         notes = notes | {"target": None}
     names = _names(files, notes)
     required = ["offset"] + ["target"] * labelled + ["weight"] * (files.weight is not None)
-    X, vectors = _read(files, "test" if has_test_part(files) else "train", names, required)
+    X, vectors = _read(files, "test" if "test" in matrix_parts(files.inputs[0]) else "train", names, required)
     if not labelled:
         offset = names["offset"] and number_column(vectors[names["offset"]], names["offset"])
         return Scored(model.scores(X, offset))

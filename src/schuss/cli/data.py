@@ -35,7 +35,8 @@ def find_training_files(
     files = find_files(data, options.roles, options.reading, options.placement, checkpoint=checkpoint)
     if test:  # The model remembers its columns by name, which holds even where positions differ.
         return files, find_files(test, options.reading)
-    return files, Files(files.inputs) if _holds_arrays(files) and arrays.has_test_part(files) else None
+    has_own_test = _holds_arrays(files) and arrays.has_labelled_test_part(files)
+    return files, Files(files.inputs) if has_own_test else None
 
 
 def paths_of(*all_files: Files | None) -> list[Path | None]:
@@ -57,8 +58,8 @@ def load_training_data(files: Files, options: Training, request: Request, status
         shape = loaded.data.engine.shape
         if shape.columns > max(MOST_SPARE_COLUMNS, shape.stored):
             raise InputError(
-                f"{name_of(files)} has {shape.columns:,} columns but only {shape.stored:,} values, and a model "
-                f"needs memory for every column. Renumber the columns to stay within {MOST_SPARE_COLUMNS:,}."
+                f"{name_of(files)} has {shape.columns:,} columns but only {shape.stored:,} values. A model "
+                f"needs memory for every column, so renumber them to stay within {MOST_SPARE_COLUMNS:,}."
             )
         yield loaded
 

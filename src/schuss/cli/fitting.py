@@ -16,6 +16,7 @@ from schuss.cli.options import Training
 from schuss.cli.outputs import check_outputs
 from schuss.cli.settings import numbers, read_request
 from schuss.cli.terminal import progress, say, show, show_json, show_table
+from schuss.data.labels import Labels, numbers_in
 from schuss.errors import InputError, SchussError
 from schuss.model.file import load_model
 from schuss.model.fitted import Model
@@ -24,7 +25,7 @@ from schuss.report.scores import Scorecard
 from schuss.training.dataset import Dataset
 from schuss.training.files import Files
 from schuss.training.fit import train
-from schuss.training.holdout import hold_out
+from schuss.training.holdout import Held, hold_out
 from schuss.training.loading import Loaded
 from schuss.training.monitor import Callback, Snapshot
 
@@ -123,18 +124,33 @@ def _score_held_out(
         return None
     rest, held = hold_out(data, share, model.settings.seed())
     try:
+        settings = replace(model.settings, standard_errors=False)
+        second, shortfall = train(rest, settings, *_start(options, data), callback=watcher("Scoring", status))
+        if second.classes is not None and data.classes is not None:
+            held = _of_known_classes(held, data.classes, second.classes, notes)
         if not len(held.y) or (held.weight is not None and not held.weight.any()):
             raise InputError("There are too few rows.")
-        settings = replace(model.settings, standard_errors=False)
-        second = train(rest, settings, *_start(options, data), callback=watcher("Scoring", status)).model
-        if second.classes is not None and not np.array_equal(second.classes, data.classes):  # type: ignore[arg-type]
-            raise InputError("A class has too few rows, or no weight.")
     except SchussError as error:
         notes.append(f"There are no held-out scores. {error}")
         return None
+    if shortfall and model.converged:
+        notes.append(f"The fit for the held-out scores fell short. {shortfall}")
     card = Scorecard(second)
     card.add(held.y, second.matrix_scores(held.X, held.offset), held.weight, held.offset)
     return card
+
+
+def _of_known_classes(held: Held, classes: Labels, known: Labels, notes: list[str]) -> Held:
+    """A rare class may be held out whole, and then no model could have a score for it."""
+    if len(known) == len(classes):
+        return held
+    y = numbers_in(known, classes, unknown=-1)[held.y[:, 0].astype(np.intp)]
+    rows = np.flatnonzero(y >= 0)
+    notes.append(
+        f"The scores leave out {counted(len(y) - len(rows), 'held-out row')} of classes that were not fitted."
+    )
+    weight = None if held.weight is None else held.weight[rows]
+    return Held(held.X[rows], y[rows], weight, None if held.offset is None else held.offset[rows, :1])
 
 
 def _show(found: Findings, model: Model, options: FitOptions) -> None:

@@ -18,6 +18,8 @@ MOST_EFFECTS = 25
 
 
 def label_text(label: Any) -> str:
+    if isinstance(label, bool):
+        return str(label).lower()
     return str(int(label) if isinstance(label, float) and label.is_integer() else label)
 
 

@@ -44,6 +44,7 @@ def write_report(path: Path, found: Findings, model: Model, card: Scorecard | No
         score_title=card and findings.score_title(found["test"]),
         scores=card and findings.score_rows(found["test"]),
         confusion=None if card is None or card.confusion is None else card.confusion.tolist(),
+        scored_classes=None if card is None or card.model.classes is None else card.model.classes.tolist(),
         prediction_pictures=_prediction_pictures(card) if card else [],
         descent_pictures=_descent_pictures(model),
         conditioning=_conditioning(model, data),

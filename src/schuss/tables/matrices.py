@@ -35,17 +35,17 @@ class _Variables(NamedTuple):
 def holds_matrices(source: Input) -> bool:
     head = source.head(128)
     is_npz = head.startswith(b"PK") and b".npy" in head
-    return source.suffix in (".npz", ".mat") or is_npz or head[124:] in _MATLAB_VERSIONS
+    return source.suffix in (".npz", ".npy", ".mat") or is_npz or head[124:] in _MATLAB_VERSIONS
 
 
-def matrix_parts(source: Input) -> list[Part]:
-    """Which parts the file has, without loading them."""
+def matrix_parts(source: Input, having: str = "X") -> list[Part]:
+    """Which parts of the file have this variable, without loading them."""
     with _variables_of(source) as variables:
-        return list(_endings(variables))
+        return [part for part, ending in _endings(variables).items() if _find(variables, having + ending)]
 
 
 def read_matrices(source: Input, part: Part = "train", vectors: Sequence[str] = ("y",)) -> Matrices:
-    """Read `X` or `Xtrain`, or as the test part `Xtest`, with those of its `vectors` that exist: `y`, `ytest`.
+    """Read `X` or `Xtrain`, or else `Xtest`, with those of its `vectors` that exist, such as `ytest`.
 
     Letter case and underscores in names do not matter, so `x_train` serves as well.
     """
@@ -137,7 +137,7 @@ def _opened(stream: IO[bytes]) -> AbstractContextManager[_Variables]:
         return _npz_variables(stream)
     if head[124:] not in _MATLAB_VERSIONS:
         raise InputError(
-            "this is neither an .npz file nor a MATLAB file. In MATLAB or Octave, save with -v7."
+            "this is neither an .npz nor a MATLAB file. Save X and y with numpy.savez, or with save -v7."
         )
     return _hdf5_variables(stream) if _MATLAB_VERSIONS[head[124:]] == 7.3 else _mat5_variables(stream)
 

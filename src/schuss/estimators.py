@@ -2,8 +2,10 @@
 
 import os
 import warnings
+from collections.abc import Callable
 from dataclasses import fields
 from operator import is_
+from types import MethodType
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,14 +16,36 @@ from sklearn.utils.metaestimators import available_if
 from schuss.data import checks, labels
 from schuss.data.block import Array, Floats
 from schuss.engines.sums import on_host
+from schuss.errors import InputError
 from schuss.formulas.losses import LOSSES, Task
 from schuss.model.fitted import Model
 from schuss.model.history import History
 from schuss.model.settings import Settings
 from schuss.model.summary import Summary, summarise
-from schuss.solvers.registry import find_solver, with_options
+from schuss.solvers.registry import find_solver, solver_name, with_options
 from schuss.training import dispatch
 from schuss.training.monitor import Callback
+
+
+class _UnavailableError(InputError, AttributeError):
+    """Says why a method cannot be used, while `hasattr` tells scikit-learn that it is not there."""
+
+
+class _IfIncremental:
+    """Like `available_if`, which would hide the reason."""
+
+    def __init__(self, method: Callable[..., Any]) -> None:
+        self.method = method
+
+    def __get__(self, estimator: Any, owner: type | None = None) -> Callable[..., Any]:
+        if estimator is None:
+            return self.method
+        solver = estimator.solver if isinstance(estimator.solver, str) else solver_name(estimator.solver)
+        if solver in ("exact", "saga"):
+            raise _UnavailableError(
+                f"solver={solver!r} needs all rows at once. Use 'auto', 'sgd' or 'gd', or fit."
+            )
+        return MethodType(self.method, estimator)
 
 
 class _LinearModel(BaseEstimator):  # type: ignore[misc]
@@ -30,7 +54,9 @@ class _LinearModel(BaseEstimator):  # type: ignore[misc]
     solver: Any
 
     def _store(self, parameters: dict[str, Any]) -> None:
-        vars(self).update((name, value) for name, value in parameters.items() if name != "self")
+        for name, value in parameters.items():
+            if name != "self":
+                setattr(self, name, value)
 
     def _settings(self) -> Settings:
         """Checking them anew would take longer than a one-row `partial_fit`, so unchanged ones are reused."""
@@ -231,6 +257,7 @@ class LinearRegressor(RegressorMixin, _LinearModel):  # type: ignore[misc]
     ) -> None:
         self._store(locals())
 
+    @_IfIncremental
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Learn from these rows once, going on from the model so far. Columns need no scaling."""
         from schuss.training import online
@@ -315,6 +342,7 @@ class LinearClassifier(ClassifierMixin, _LinearModel):  # type: ignore[misc]
     ) -> None:
         self._store(locals())
 
+    @_IfIncremental
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, offset: Any = None
     ) -> Self:

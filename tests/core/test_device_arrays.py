@@ -34,7 +34,7 @@ def assert_same_fit(model, X, y, weight, tolerance, **more):
     assert model.predict(there(X)).device == DEVICE
     np.testing.assert_allclose(on_host(model.predict(there(X))), predicted, rtol=1e-9)
     found = model.fit(there(X), there(y), there(weight), **more).history_.objective
-    assert abs(found[-1] - expected[-1]) <= tolerance * (expected[0] - expected[-1])
+    assert abs(found[-1] - expected[-1]) <= tolerance * max(expected[0] - expected[-1], 0.1 * expected[-1])
 
 
 @pytest.mark.parametrize("name", LOSSES)

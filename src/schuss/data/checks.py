@@ -29,7 +29,7 @@ def numbers(values: Any, name: str) -> Any:
     if is_sparse(values):
         raise InputError(f"{name} must be dense, not a sparse matrix. Pass {name}.toarray().")
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        values = values.astype(np.float64).filled(np.nan)
+        values = np.ma.filled(values.astype(np.float64), np.nan)
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -185,4 +185,6 @@ def compressed_rows(X: Any) -> Csr:
         raise InputError("X is a damaged sparse matrix: its data must have one dimension.")
     size = max(X.indices.itemsize, 4)
     indices, indptr = (np.ascontiguousarray(a, f"i{size}").view(f"u{size}") for a in (X.indices, X.indptr))
-    return Csr(np.require(data, float_type(data.dtype), "CA"), indices[: len(data)], indptr, (rows, columns))
+    return Csr(
+        np.require(data, float_type(data.dtype), ["C", "A"]), indices[: len(data)], indptr, (rows, columns)
+    )

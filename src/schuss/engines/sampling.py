@@ -51,7 +51,7 @@ def _even_positions(n: int, share: float, row_entries: int, rng: np.random.Gener
     count = size // run
     edges = np.arange(count + 1) * n // max(count, 1)
     starts = edges[:-1] + (rng.random(count) * (edges[1:] - edges[:-1] - run + 1)).astype(np.intp)
-    return (starts[:, None] + np.arange(run)).ravel()
+    return np.ravel(starts[:, None] + np.arange(run))
 
 
 def _chances(score: Floats, size: float) -> Floats:

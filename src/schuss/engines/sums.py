@@ -202,7 +202,7 @@ class Triangle:
     R: Floats
 
     def __add__(self, other: "Triangle") -> "Triangle":
-        return Triangle(np.linalg.qr(np.vstack((self.R, other.R)), mode="r"))
+        return Triangle(np.asarray(np.linalg.qr(np.vstack((self.R, other.R)), mode="r")))
 
 
 def triangle(block: Block, columns: Columns, y_shift: Floats) -> Triangle:
@@ -218,7 +218,7 @@ def triangle(block: Block, columns: Columns, y_shift: Floats) -> Triangle:
     return result
 
 
-def residual_products(block: Block, columns: Columns, params: Floats) -> Floats:
+def residual_products(block: Block, columns: Columns, params: Floats) -> Array:
     """Σu·(y − score)·[x, 1] per output, in the widest float that the platform has."""
     wide = np.longdouble
     size = len(columns.index)

@@ -19,6 +19,8 @@ _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _FAST = ("reassoc", "contract")
 
+_intrinsic: Callable[[Any], Callable[..., Any]] = intrinsic
+
 
 class _Lanes(types.Type):  # type: ignore[misc]
     def __init__(self) -> None:
@@ -60,7 +62,7 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> tupl
     return builder.bitcast(builder.gep(array.data, [position]), vector.as_pointer()), vector, mask
 
 
-@intrinsic
+@_intrinsic
 def load(typing: Any, array: Any, position: Any, count: Any) -> Any:
     """Up to `count` values from a float32 or float64 array; the other lanes are zero."""
 
@@ -73,7 +75,7 @@ def load(typing: Any, array: Any, position: Any, count: Any) -> Any:
     return _LANES(array, types.int64, types.int64), generate
 
 
-@intrinsic
+@_intrinsic
 def store(typing: Any, array: Any, position: Any, count: Any, values: Any) -> Any:
     """Write up to `count` lanes to a float64 array."""
 
@@ -97,7 +99,7 @@ def _each_lane(context: Any, builder: Any, signature: Any, arguments: Any) -> It
             yield _INT32(lane), builder.gep(array.data, [place])
 
 
-@intrinsic
+@_intrinsic
 def gather(typing: Any, array: Any, position: Any, stride: Any, count: Any) -> Any:
     """Like `load`, from float64 values that lie `stride` apart."""
 
@@ -110,7 +112,7 @@ def gather(typing: Any, array: Any, position: Any, stride: Any, count: Any) -> A
     return _LANES(array, types.int64, types.int64, types.int64), generate
 
 
-@intrinsic
+@_intrinsic
 def scatter(typing: Any, array: Any, position: Any, stride: Any, count: Any, values: Any) -> Any:
     """Like `store`, to places that lie `stride` apart."""
 
@@ -121,7 +123,7 @@ def scatter(typing: Any, array: Any, position: Any, stride: Any, count: Any, val
     return types.void(array, types.int64, types.int64, types.int64, _LANES), generate
 
 
-@intrinsic
+@_intrinsic
 def splat(typing: Any, value: Any) -> Any:
     """One number in every lane."""
     return _LANES(types.float64), lambda context, builder, signature, arguments: _repeat(
@@ -129,7 +131,7 @@ def splat(typing: Any, value: Any) -> Any:
     )
 
 
-@intrinsic
+@_intrinsic
 def total(typing: Any, values: Any) -> Any:
     """The sum of the lanes."""
 
@@ -140,7 +142,7 @@ def total(typing: Any, values: Any) -> Any:
     return types.float64(_LANES), generate
 
 
-@intrinsic
+@_intrinsic
 def where_nonzero(typing: Any, tested: Any, values: Any) -> Any:
     """`values` in the lanes where `tested` is not zero, and zero in the others."""
 
@@ -151,7 +153,7 @@ def where_nonzero(typing: Any, tested: Any, values: Any) -> Any:
     return _LANES(_LANES, _LANES), generate
 
 
-@intrinsic
+@_intrinsic
 def prefetch(typing: Any, array: Any, position: Any) -> Any:
     """Start loading a cache line. A hint never faults, so `position` may lie past the end."""
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def _indicators(y: Floats, count: int) -> Floats:
-    return (y == np.arange(count)).astype(np.float64)
+    return np.asarray(y == np.arange(count), np.float64)
 
 
 def _loss(model: "Model", y: Floats, z: Floats) -> Floats:

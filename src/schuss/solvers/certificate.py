@@ -19,7 +19,8 @@ from schuss.solvers.directions import Directions, Proposal
 from schuss.solvers.duality import dual_bound
 from schuss.solvers.hessian import Hessian
 from schuss.solvers.objective import Objective, Point
-from schuss.solvers.planner import Planner, is_complete
+from schuss.solvers.planner import Planner
+from schuss.solvers.plans import is_complete
 
 _MEASURED, _SAMPLED, _STRUCTURED = 2.0, 3.0, 10.0  # Safety factors, by the kind of Hessian.
 _PIECEWISE = 10.0  # A further one for a loss whose curvature jumps.
@@ -98,7 +99,7 @@ def judge(
 
 def _steepest_gradient(objective: Objective, point: Point, hessian: Hessian) -> Floats:
     """The smallest subgradient, in centred coordinates."""
-    gradient = hessian.centred(point.gradient).reshape(point.params.shape)
+    gradient: Floats = hessian.centred(point.gradient).reshape(point.params.shape)
     if objective.emphasis is not None:
         gradient /= np.sqrt(objective.emphasis)[:, None]
     if not objective.has_l1:

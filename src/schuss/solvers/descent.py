@@ -9,7 +9,8 @@ from schuss.solvers.certificate import Verdict, judge
 from schuss.solvers.directions import Directions, Proposal, remember
 from schuss.solvers.hessian import Plan
 from schuss.solvers.objective import Objective, Point
-from schuss.solvers.planner import Planner, is_complete
+from schuss.solvers.planner import Planner
+from schuss.solvers.plans import is_complete
 from schuss.solvers.preconditioner import PrecisionError
 from schuss.solvers.proximal import directions_for
 
@@ -39,7 +40,7 @@ class Descent:
         try:
             self.directions = directions_for(hessian, objective)
         except PrecisionError:
-            self.planner.single_precision = False
+            self.planner.plans.single_precision = False
             return self._measure(objective, point, plan._replace(dtype="float64"))
         return self.directions
 

@@ -46,7 +46,7 @@ def ascend(
     block, moments, rng = objective.engine.block, objective.moments, generator(seed, 1, 1)
     columns = np.zeros((3, block.X.shape[1]))
     columns[:, objective.used] = 1 / objective.penalty.l2[:-1], moments.mean, moments.variance
-    state = DualState(block, objective.loss, *columns, objective.fit_intercept)
+    state = DualState(block, objective.loss, columns[0], columns[1], columns[2], objective.fit_intercept)
     state.intercept[0] = objective.baseline.intercept[0]
     best, bound, near, previous = None, 0.0, math.inf, objective.start()
     excesses: list[float] = []

@@ -33,7 +33,7 @@ def dual_bound(
         lower = kept.evaluate(point.params)
         estimate = hessian.measure(curved, curved, point.params, plan, Importance(), 0, centre)
         proposal = directions_for(estimate, curved).propose(kept, lower, careful=True)
-        excess = max(point.value - lower.value, 0.0) + 2 * max(proposal.decrease, 0.0)
+        excess = max(point.value - lower.value, 0.0) + 2 * max(proposal.decrease, 0.0) * proposal.doubt
         if not excess <= wanted:
             break
         step = objective.widened(proposal.step)

@@ -80,7 +80,7 @@ def _solve(
         )
     if ridge.any():
         stacked = np.block([[R, target], [np.diag(ridge), np.zeros((size, target.shape[1]))]])
-        both = np.linalg.qr(stacked, mode="r")
+        (both,) = linalg.qr(stacked, mode="r", overwrite_a=True)
         R, target = both[:size, :size], both[:size, size:]
     if len(R) == size:
         reciprocal = linalg.lapack.dtrcon(R)[0]

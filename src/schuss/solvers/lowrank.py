@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from schuss.data.block import Floats
+from schuss.data.block import Array, Floats
 from schuss.engines import sums
 from schuss.engines.protocol import Engine
 from schuss.engines.sampling import generator
@@ -41,14 +41,14 @@ def all_rows(
 
 def sketch(sample: Engine, bend: Bend, columns: Columns, rank: int, weight: float, seed: int) -> Factors:
     """The Nyström approximation after one power iteration (Frangella, Tropp and Udell, 2023)."""
-    probes = generator(seed).standard_normal((len(columns.index), rank), np.float32)
+    probes: Array = generator(seed).standard_normal((len(columns.index), rank), np.float32)
     for _ in range(2):
         basis = probes @ _inverse_root(probes.T @ probes)
         probes = sample.sum(sums.gram_times, columns, bend, basis, passes=3 + rank / 8) / np.float32(weight)
     return Factors(np.ascontiguousarray((probes @ _inverse_root(basis.T @ probes)).T), columns.scale)
 
 
-def _inverse_root(matrix: Floats) -> Floats:
+def _inverse_root(matrix: Array) -> Array:
     """Leaves out the directions that single precision does not resolve."""
     values, vectors = np.linalg.eigh(matrix.astype(np.float64))
     kept = values > 1e-6 * values[-1]

@@ -58,7 +58,7 @@ class ProximalDirections:
         gains = (
             0.5 * excess[waiting] * np.abs(excess[waiting]) / np.maximum(hessian.diagonal[waiting], 1e-100)
         )
-        room = max(np.count_nonzero(working), _FEWEST_NEWCOMERS)
+        room = max(int(working.sum()), _FEWEST_NEWCOMERS)
         if confined or len(hessian.head) + 1 >= len(l1):
             working[hessian.head] = True
         else:

@@ -80,5 +80,5 @@ def in_memory(
     ]
     if checks.is_on_device(X):
         per_row = [None if values is None else beside(np.array(values), X) for values in per_row]
-    engine = LocalEngine(Block(X, range(rows), *per_row), threads)
+    engine = LocalEngine(Block(X, range(rows), per_row[0], per_row[1], per_row[2]), threads)
     return Dataset(engine, classes, targets.shape[1], flat, offset is not None, schema)

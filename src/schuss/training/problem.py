@@ -81,7 +81,7 @@ def pose(data: Dataset, settings: Settings) -> Problem:
 def check_targets(block: Block, loss: Loss) -> int:
     """Raise for the first target outside the loss's domain. It returns 0 so that an engine can sum it."""
     if loss.targets is not None and not (valid := sums.on_host(loss.targets.holds(block.y))).all():
-        row, column = np.argwhere(~valid)[0]
+        row, column = np.argwhere(valid == 0)[0]
         raise InputError(
             f"y must be {loss.targets.wording} for loss={loss.name!r}, but is "
             f"{sums.on_host(block.y)[row, column]:g} at row {block.key + row}."

@@ -41,6 +41,10 @@ class Auto:
 def _sampling_error(sample: Objective, stages: Stages) -> Callable[[Point], float]:
     """A sample's optimum lies about this far above the true one, so solving closer gains nothing."""
     share = min(0.5 * sample.outputs * (sample.size + 1) / max(sample.engine.shape.rows, 1), 0.05)
+    if sample.loss.quadratic and not sample.has_l1:
+        return lambda point: math.inf  # Newton's step lands on the optimum.
+    if not sample.loss.piecewise:
+        share *= 3  # One more step follows.
     if stages.importance.centre is not None and sample is stages.objectives[-2] and not sample.loss.rounded:
         share /= (
             300  # It holds every row of a rare column, whose slow convergence is cheapest to sit out here.
@@ -74,7 +78,7 @@ class _Fit:
             return self._result(params, 0.0, "reached")
         if first is not None and objective.loss.convex and not first.value <= objective.total(values):
             first, self.steps = None, 1  # The baseline is a better start.
-        point, excess, ending = self._descend(first)
+        point, excess, ending, _ = self._descend(first)
         if ending == "reached" and objective.total(point.values) > objective.total(values):
             point = point._replace(
                 params=params, values=values
@@ -103,14 +107,12 @@ class _Fit:
         for sample in stages.objectives[:-1] if first is None else ():
             self.sample_steps = 0
             point = self._enter(rounding, sample, params)
-            params = rounding.settle(
-                sample, point, _sampling_error(sample, stages), certify=False
-            ).point.params
-        point = (
-            first
-            if first is not None and rounding.width == SHARP
-            else self._enter(rounding, objective, params)
-        )
+            outcome = rounding.settle(sample, point, _sampling_error(sample, stages), certify=False)
+            # The next set of rows will try this step, so it need not be tried here.
+            params = outcome.point.params + (0.0 if outcome.next_step is None else outcome.next_step)
+            self.steps += 1
+        known = first is not None and rounding.width == SHARP
+        point = first if first is not None and known else self._enter(rounding, objective, params)
         if self.steps:
             self._report(point.params, point.values, math.nan)
         if self.stopped_by_user:
@@ -123,7 +125,7 @@ class _Fit:
         """Evaluate a smaller sample's answer on more rows. If it misled, go back towards the baseline."""
         point = rounding.evaluate(stage, params)
         limit = stage.total(stage.baseline.values) * (1.0 if stage is self.objective else 1.2)
-        for share in (0.5, 0.1, 0.0) if self.sample_steps or self.steps else ():
+        for share in (0.5, 0.1, 0.0) if params[:, :-1].any() else ():
             if point.value <= limit * (1 + 1e-12):
                 break
             point = rounding.evaluate(stage, stage.start() + share * (params - stage.start()))

@@ -73,9 +73,12 @@ def judge(
     ahead = point.params + 2 * proposal.step
     if complete and not loss.piecewise and _changes_little(objective, hessian.rows, ahead - hessian.params):
         return Verdict(min(certain, estimate))
-    if certain <= _NEARLY_CERTAIN * wanted < math.inf:
+    plan = planner.full_plan(objective)
+    if certain <= _NEARLY_CERTAIN * wanted < math.inf and (
+        plan is not None or not complete or loss.piecewise
+    ):
         return Verdict(certain)
-    if (plan := planner.full_plan(objective)) is not None:
+    if plan is not None:
         bound = dual_bound(objective, point, proposal, plan, hessian.centre, min(wanted, certain))
         return Verdict(min(certain, bound), stale=complete and not loss.quadratic, costly=True)
     estimate *= (_PIECEWISE if loss.piecewise else 1) * (_KRONECKER if len(hessian.classes) > 1 else 1)
@@ -138,7 +141,7 @@ def _optimism(objective: Objective, directions: Directions) -> float:
     for pair in list(directions.pairs)[-2 if is_complete(hessian.plan, objective) else -4 :]:
         step = hessian.centred_step(pair.step)
         expected = np.vecdot(step, hessian.times(step) + step * hessian.spread(objective.penalty.l2))
-        worst = max(worst, objective.total(expected) / pair.product)
+        worst = max(worst, objective.total(expected) / (directions.gain * pair.product))
     return worst
 
 

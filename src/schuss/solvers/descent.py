@@ -4,10 +4,13 @@ import math
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
+import numpy as np
+
+from schuss.data.block import Floats
 from schuss.solvers import line_search
 from schuss.solvers.certificate import Verdict, judge
 from schuss.solvers.directions import Directions, Proposal, remember
-from schuss.solvers.hessian import Plan
+from schuss.solvers.hessian import Hessian, Plan
 from schuss.solvers.objective import Objective, Point
 from schuss.solvers.planner import Planner
 from schuss.solvers.plans import is_complete
@@ -23,6 +26,7 @@ class Outcome(NamedTuple):
     point: Point
     excess: float
     ending: Ending
+    next_step: Floats | None = None  # The step that it would have tried next.
 
 
 class Descent:
@@ -36,20 +40,24 @@ class Descent:
 
     def _measure(self, objective: Objective, point: Point, plan: Plan) -> Directions:
         self.directions = None  # Frees the old estimate first.
-        hessian = self.planner.measure(objective, point, plan)
+        return self._use(self.planner.measure(objective, point, plan), objective, point)
+
+    def _use(self, hessian: Hessian, objective: Objective, point: Point) -> Directions:
         try:
-            self.directions = directions_for(hessian, objective)
+            self.directions, self.l2 = directions_for(hessian, objective), objective.penalty.l2
         except PrecisionError:
             self.planner.plans.single_precision = False
-            return self._measure(objective, point, plan._replace(dtype="float64"))
+            return self._measure(objective, point, hessian.plan._replace(dtype="float64"))
         return self.directions
 
     def _first_directions(self, objective: Objective, point: Point) -> Directions:
         plan, old = self.planner.first_plan(objective, point), self.directions
-        if plan is None and old is not None and old.hessian.width == objective.loss.width:
-            old.pairs.clear()
+        if plan is not None or old is None or old.hessian.width != objective.loss.width:
+            return self._measure(objective, point, plan or self.planner.plan(objective, point))
+        old.pairs.clear()
+        if np.array_equal(self.l2, objective.penalty.l2):
             return old
-        return self._measure(objective, point, plan or self.planner.plan(objective, point))
+        return self._use(old.hessian, objective, point)  # A sample's ridge must not carry over.
 
     def run(
         self,
@@ -74,7 +82,7 @@ class Descent:
             if proposal.decrease <= allowed and certify:
                 proposal, verdict = self._judge(objective, point, proposal, allowed, impatient=failures > 0)
             if verdict.excess <= allowed:
-                return Outcome(point, max(verdict.excess, 0.0), "reached")
+                return Outcome(point, max(verdict.excess, 0.0), "reached", proposal.step)
             decreases.append(proposal.decrease)
             plan = self.planner.plan(objective, point) if verdict.stale and self._has_moved(point) else None
             if plan is None and len(decreases) > 1:

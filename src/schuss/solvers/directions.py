@@ -30,6 +30,7 @@ class Proposal(NamedTuple):
 class Directions(Protocol):
     hessian: Hessian
     pairs: deque[Pair]
+    gain: float  # The factor by which the last proposal took the inverse of the estimate to be too small.
 
     def propose(self, objective: Objective, point: Point, careful: bool) -> Proposal:
         """`careful` is set when the decrease may end the descent."""
@@ -51,6 +52,7 @@ def remember(pairs: deque[Pair], before: Point, after: Point) -> None:
 class SmoothDirections:
     def __init__(self, hessian: Hessian, objective: Objective) -> None:
         self.hessian, self.pairs = hessian, pair_memory(objective)
+        self.gain = 1.0
         self.preconditioner = Preconditioner(hessian, objective)
 
     def propose(self, objective: Objective, point: Point, careful: bool) -> Proposal:
@@ -63,9 +65,10 @@ class SmoothDirections:
         step = self.preconditioner.solve(remainder.reshape(point.params.shape)).ravel()
         if self.pairs:
             last = self.pairs[-1]
-            step *= last.product / (
-                np.vdot(last.change, self.preconditioner.solve(last.change)) or last.product
+            self.gain = last.product / (
+                float(np.vdot(last.change, self.preconditioner.solve(last.change))) or last.product
             )
+            step *= self.gain
         for pair, share in zip(self.pairs, reversed(shares), strict=True):
             daxpy(pair.step.ravel(), step, a=share - np.dot(pair.change.ravel(), step) / pair.product)
         return Proposal(step.reshape(point.params.shape), -0.5 * float(np.vdot(point.gradient, step)))

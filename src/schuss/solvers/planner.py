@@ -41,14 +41,15 @@ class Planner:
     def first_plan(self, objective: Objective, point: Point) -> Plan | None:
         """What to measure on starting with a set of rows, or None if the last estimate will do."""
         step, last = step_cost(objective), self.last
-        self.budget = max(0.8 * step, 0.03 * self.plans.whole_step, _SMALL_BUDGET)
+        lasting = objective.loss.quadratic and not objective.has_l1  # The estimate will serve all rows too.
+        self.budget = max(0.8 * step, (0.8 if lasting else 0.03) * self.plans.whole_step, _SMALL_BUDGET)
         plan = self.plan(objective, point)
         if last is None:
             # The first steps change the curvature most, and the first diagonal is free.
             costly = diagonal_cost(objective, len(plan.head)) > 40 * MEASURE_OVERHEAD and not objective.has_l1
             return self.plans.diagonal(objective) if costly else plan
         richer = is_wider(plan, last) or plan.rows > 1.9 * last.rows
-        return plan if richer or plan.cost < 1.5 * step + _SMALL_BUDGET else None
+        return plan if richer or (not lasting and plan.cost < 1.5 * step + _SMALL_BUDGET) else None
 
     def next_plan(self, objective: Objective, point: Point, passes: int, remaining: float) -> Plan | None:
         """A plan that costs less than the `passes` since the last, and pays for itself in the `remaining` ones."""

@@ -28,6 +28,7 @@ def directions_for(hessian: Hessian, objective: Objective) -> Directions:
 class ProximalDirections:
     def __init__(self, hessian: Hessian, objective: Objective) -> None:
         self.hessian, self.pairs = hessian, pair_memory(objective)
+        self.gain = 1.0
 
     def propose(self, objective: Objective, point: Point, careful: bool) -> Proposal:
         hessian = self.hessian

@@ -36,7 +36,7 @@ class Rounding:
         loss, stalls = stage.loss, 0
         wider: tuple[float, Floats] | None = None
         while self.width != SHARP:
-            point, excess, ending = self._descend(stage.rounded(self.width), point, wanted, certify)
+            point, excess, ending, _ = self._descend(stage.rounded(self.width), point, wanted, certify)
             allowed, stalls = wanted(point), stalls + (ending == "stalled")
             if excess <= allowed:
                 return Outcome(point, excess, "reached")
@@ -77,16 +77,16 @@ class Rounding:
         # Narrowing further at a point that only looks settled, behind an outlying row, would never recover.
         doubtful = certify and loss.width < _DOUBTFUL * self.first_width and error(point) > 3 * wanted(point)
         doubtful = doubtful and self.descent.planner.full_plan(stage) is not None
-        point, excess, ending = self.descent.run(
+        point, excess, ending, _ = self.descent.run(
             stage, point, lambda at: 0.1 * max(wanted(at), error(at)), False
         )
         if doubtful and ending == "reached":
-            point, excess, ending = self.descent.run(
+            point, excess, ending, _ = self.descent.run(
                 stage, point, lambda at: max(wanted(at), error(at)), True, True
             )
         if certify and loss.kinked and (ending == "stopped" or point.slack <= 0.6 * wanted(point)):
             if ending != "stopped":
-                point, excess, ending = self.descent.run(stage, point, closely, True, resume=True)
+                point, excess, ending, _ = self.descent.run(stage, point, closely, True, resume=True)
         elif certify:
             return Outcome(point, stage.total(point.values), ending)
         # The slack belongs to the rounded optimum; the cross term covers the way there.

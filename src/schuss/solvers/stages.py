@@ -40,6 +40,8 @@ def growing_samples(objective: Objective, seed: int) -> Stages:
         floor = objective.moments.variance * (_typical_curvature(objective) / max(engine.shape.rows, 1))
         l2 = np.maximum(objective.penalty.l2, np.append(floor, 0))
         objectives.insert(0, objective.on(engine, moments, l2))
+        if objective.loss.quadratic and not objective.has_l1:
+            break  # One Hessian serves every point, so nothing is gained by getting near first.
     return Stages(objectives, replace(importance, class_factors=None))
 
 

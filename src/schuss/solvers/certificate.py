@@ -27,6 +27,7 @@ _PIECEWISE = 10.0  # A further one for a loss whose curvature jumps.
 _KRONECKER = 100.0  # And for classes whose curvature may differ in shape, not only in size.
 _UNMEASURED_CONDITION = 1e3  # Assumed among columns that have only a diagonal entry.
 _SMALL_CHANGE = 0.7  # Of a score. A smooth loss's curvature then changes by a factor of 2 at most.
+_LARGE_CHANGE = 5.0
 _NEARLY_CERTAIN = 20.0  # From here another step or two cost less than any other check.
 _STEADY = 2.5  # The most that a column's curvature may have fallen.
 _UNSTEADY = 1e6
@@ -49,7 +50,7 @@ def judge(
     wanted: float,
 ) -> Verdict:
     """Bound the excess. Work stops once it is clear whether the bound is within `wanted`, which may be infinite."""
-    hessian, loss = directions.hessian, objective.loss
+    hessian = directions.hessian
     gradient = _steepest_gradient(objective, point, hessian)
     certain = min(max(point.value, 0.0), _penalty_bound(objective, point, gradient, proposal))
     if certain <= wanted < math.inf:
@@ -68,36 +69,44 @@ def judge(
         estimate = (estimate + _SAMPLED * max(better.decrease - proposal.decrease, 0.0)) * better.doubt
         if estimate > wanted:
             return Verdict(min(certain, estimate), costly=True, proposal=better)
-    if (loss.quadratic and complete) or not loss.convex:
+    if (objective.loss.quadratic and complete) or not objective.loss.convex:
         return Verdict(min(certain, estimate))
-    ahead = point.params + 2 * proposal.step
-    if complete and not loss.piecewise and _changes_little(objective, hessian.rows, ahead - hessian.params):
-        return Verdict(min(certain, estimate))
+    verdict = _confirm(objective, point, hessian, proposal, planner, estimate, certain, wanted)
+    return verdict._replace(excess=min(certain, verdict.excess))
+
+
+def _confirm(
+    objective: Objective, point: Point, hessian: Hessian, proposal: Proposal, planner: Planner,
+    estimate: float, certain: float, wanted: float,
+) -> Verdict:  # fmt: skip
+    """Check an estimate that would end the descent, by the cheapest means that can."""
+    loss, complete = objective.loss, is_complete(hessian.plan, objective)
+    ahead, drifted = point.params + 2 * proposal.step, math.inf
+    if complete and not loss.piecewise:
+        drift = _largest_change(objective, hessian.rows, ahead - hessian.params)
+        drifted = estimate * math.exp(max(drift - _SMALL_CHANGE, 0.0)) if drift < _LARGE_CHANGE else math.inf
+        if drifted <= wanted and drifted < math.inf:
+            return Verdict(drifted)
     plan = planner.full_plan(objective)
-    if certain <= _NEARLY_CERTAIN * wanted < math.inf and (
-        plan is not None or not complete or loss.piecewise
-    ):
-        return Verdict(certain)
+    if plan is not None or not complete or loss.piecewise:
+        if min(certain, drifted) <= _NEARLY_CERTAIN * wanted < math.inf:
+            return Verdict(drifted)
+        if complete and not loss.piecewise and hessian.params is not point.params and wanted < math.inf:
+            return Verdict(drifted, stale=True)
     if plan is not None:
         bound = dual_bound(objective, point, proposal, plan, hessian.centre, min(wanted, certain))
-        return Verdict(min(certain, bound), stale=complete and not loss.quadratic, costly=True)
+        return Verdict(bound, stale=complete, costly=True)
     estimate *= (_PIECEWISE if loss.piecewise else 1) * (_KRONECKER if len(hessian.classes) > 1 else 1)
-    if (
-        not complete
-    ):  # A slow descent shows that the estimate misses flat directions; the flattest show up last.
+    if not complete:
+        # A slow descent shows that the estimate misses flat directions, and the flattest show up last.
         estimate *= max(1, planner.steps / _QUICK_STEPS) ** 3
     if estimate > wanted or loss.quadratic:
-        return Verdict(min(certain, estimate))
+        return Verdict(estimate)
     lost = _curvature_lost(objective, hessian, ahead)
-    if (
-        lost > _STEADY
-        and not loss.piecewise
-        and not _changes_little(objective, hessian.rows, 2 * proposal.step)
-    ):
+    steady = lost <= _STEADY or loss.piecewise
+    if not steady and _largest_change(objective, hessian.rows, 2 * proposal.step) > _SMALL_CHANGE:
         lost = max(lost, _UNSTEADY)
-    return Verdict(
-        min(certain, estimate * max(1.0, lost / _MEASURED)), lost > 100 and certain > 1e3 * wanted, True
-    )
+    return Verdict(estimate * max(1.0, lost / _MEASURED), lost > 100 and certain > 1e3 * wanted, costly=True)
 
 
 def _steepest_gradient(objective: Objective, point: Point, hessian: Hessian) -> Floats:
@@ -145,13 +154,10 @@ def _optimism(objective: Objective, directions: Directions) -> float:
     return worst
 
 
-def _changes_little(objective: Objective, rows: Engine, change: Floats) -> bool:
-    """Whether `change` leaves every row with about the same score."""
-    typical = (change[:, :-1] ** 2 @ objective.moments.variance).max()
-    if typical > 25 * _SMALL_CHANGE**2:  # Not worth a look.
-        return False
+def _largest_change(objective: Objective, rows: Engine, change: Floats) -> float:
+    """The most that `change` moves a row's score, or for softmax its log probabilities."""
     largest = max(rows.sum(largest_change, objective.widened(change)), default=0.0)
-    return largest * (1 + objective.loss.normalised) <= _SMALL_CHANGE
+    return largest * (1 + objective.loss.normalised)
 
 
 def _curvature_lost(objective: Objective, hessian: Hessian, ahead: Floats) -> float:

@@ -84,7 +84,11 @@ class Descent:
             if verdict.excess <= allowed:
                 return Outcome(point, max(verdict.excess, 0.0), "reached", proposal.step)
             decreases.append(proposal.decrease)
-            plan = self.planner.plan(objective, point) if verdict.stale and self._has_moved(point) else None
+            plan = (
+                self.planner.plan_again(objective, point)
+                if verdict.stale and self._has_moved(point)
+                else None
+            )
             if plan is None and len(decreases) > 1:
                 plan = self.planner.next_plan(
                     objective, point, passes_since, _steps_to_go(decreases, allowed)
@@ -108,11 +112,8 @@ class Descent:
                 # Pairs hold what a partial estimate cannot.
                 pairs = [] if failures or is_complete(plan, objective) else list(self._current.pairs)
                 self._measure(objective, point, plan).pairs.extend(pairs)
-                decreases, passes_since, self.judge_below = (
-                    [],
-                    0,
-                    math.inf if verdict.stale else self.judge_below,
-                )
+                decreases, passes_since = [], 0
+                self.judge_below = math.inf if verdict.stale else self.judge_below
 
     @property
     def _current(self) -> Directions:

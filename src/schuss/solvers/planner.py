@@ -60,13 +60,23 @@ class Planner:
         if plan.cost + diagonal_cost(objective, len(plan.head)) > affordable:
             return None
         if is_complete(plan, objective):
-            useful = is_wider(plan, last) or plan.rows > last.rows or not objective.loss.quadratic
+            overdue = plan.cost < 4 * step_cost(objective) + _SMALL_BUDGET or passes >= 8
+            useful = (
+                is_wider(plan, last)
+                or plan.rows > 1.3 * last.rows
+                or (not objective.loss.quadratic and overdue)
+            )
         else:  # The error of a diagonal or a Kronecker product does not shrink with fresher or more rows.
             moved = not objective.loss.quadratic and self._has_moved(point)
             useful = moved or (is_wider(plan, last) and remaining > 12) or passes >= self.patience
         if not useful:
             self.budget = max(self.budget, 0.5 * passes * self.plans.whole_step)
         return plan if useful else None
+
+    def plan_again(self, objective: Objective, point: Point) -> Plan:
+        """For an estimate that is stale, not too small."""
+        self.budget = max(self.budget / 2, _SMALL_BUDGET)
+        return self.plan(objective, point)
 
     def plan_after_failure(self, objective: Objective, point: Point) -> Plan:
         self.budget *= 4

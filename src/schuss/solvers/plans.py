@@ -52,6 +52,12 @@ class Plans:
         self.entries = float(whole.moments.present.sum()) / whole.moments.weight
         self.single_precision = True
 
+    def may_be_singular(self, objective: Objective) -> bool:
+        """Indicators often add up to the intercept. Without a penalty, single precision would then be wasted."""
+        return self.entries < objective.size and bool(
+            (objective.penalty.l2[:-1] < 1e-5 * self.moments.variance).any()
+        )
+
     def best(self, objective: Objective, point: Point, centre: Floats, budget: float) -> Plan:
         size, everything = objective.size, np.arange(min(objective.size, LARGEST_HEAD))
         if objective.loss.normalised and objective.outputs * (size + 1) <= LARGEST_CLASS_HEAD:
@@ -60,7 +66,8 @@ class Plans:
                 return plan
         if objective.has_l1 and size > _FEW_COLUMNS:
             return self._for_l1(objective, point, centre, budget)
-        generous = max(1.3 * budget, _WORTH_OF_ALL_COLUMNS * self.whole_step)
+        worth = _WORTH_OF_ALL_COLUMNS * (2.5 if objective.loss.quadratic else 1)  # It never goes stale then.
+        generous = max(1.3 * budget, worth * self.whole_step)
         if (by_rows := _by_rows(objective)) is not None and by_rows.cost <= 2 * generous:
             return by_rows
         if size <= LARGEST_HEAD:
@@ -130,7 +137,7 @@ class Plans:
         """As many rows as `budget` buys, but enough for the head. None buys all of them, in double precision."""
         shape, k = objective.engine.shape, objective.outputs
         size = k * (len(head) + 1) if by_class else len(head)
-        large = size >= 16 and shape.rows * size**2 > 1e7
+        large = size >= 16 and shape.rows * size**2 > (1e9 if self.may_be_singular(objective) else 1e7)
         dtype = (
             "float32" if large and self.single_precision and budget and not objective.has_l1 else "float64"
         )
@@ -141,10 +148,23 @@ class Plans:
         rows = shape.rows
         if budget is not None:
             fewest = max(_ROWS_PER_COLUMN * size * (8 if diagonal_cost(objective, len(head)) else 1), 500)
+            if (
+                len(head) == objective.size
+                and not objective.has_l1
+                and (by_class or not objective.loss.normalised)
+            ):
+                fewest = max(fewest, _best_rows(size, per_row, step_cost(objective)))
             rows = min(rows, max(int((budget - fixed) / per_row), fewest))
             # A sample that is already drawn saves reading its source.
             rows = next((n for n in self.drawn if n <= shape.rows and 0.6 * n <= rows <= 2.2 * n), rows)
         return Plan(rows, head, by_class, dtype, fixed + rows * per_row)
+
+
+def _best_rows(size: int, per_row: float, step: float) -> int:
+    """Each step shrinks the gap by about 2·size/rows. This balances the cost of the rows with that of the steps."""
+    return size * min(
+        (6, 9, 14, 20, 30, 50), key=lambda times: times * size * per_row + step * 12 / math.log(times / 2)
+    )
 
 
 def _by_rows(objective: Objective) -> Plan | None:

@@ -12,8 +12,8 @@ from schuss.solvers.objective import Objective
 
 _GROWTH = 8
 _FEWEST_ROWS = 600
-_ROWS_PER_COLUMN = 6
-_CHEAP_PASS = 2.5e5  # Nanoseconds. Below this, drawing a sample costs more than it saves.
+_ROWS_PER_COLUMN = 12
+_CHEAP_PASS = 4.5e5  # Nanoseconds. Below this, drawing a sample costs more than it saves.
 _RARE_ROWS = 300  # A column with fewer non-zeros has too few in an even sample.
 _RARE_CLASS = 0.1  # Of an even share.
 

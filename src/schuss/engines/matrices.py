@@ -95,6 +95,14 @@ def check_finite(block: Block) -> int:
     return 0
 
 
+def _column_major_scores(X: Floats, params: Floats) -> Floats:
+    """A frame's columns lie as BLAS wants them. It may skip a zero coefficient, so those columns are checked apart."""
+    with np.errstate(all="ignore"):
+        z = X @ params[:, :-1].T
+        z += params[:, -1] + sum(0 * X[:, j].sum() for j in np.flatnonzero(~params[:, :-1].any(axis=0)))
+    return z
+
+
 def checked_scores(X: Any, params: Floats, n_jobs: int | None) -> Array:
     """X·coef + intercept, of shape (rows, outputs). A dense layout that needs a copy gets it piece by piece."""
     piecewise = (
@@ -106,6 +114,8 @@ def checked_scores(X: Any, params: Floats, n_jobs: int | None) -> Array:
     rows = X.shape[0]
     if checks.is_on_device(X):
         z = sums.operations(X).scores(X, range(rows), params)
+    elif piecewise and X.dtype == np.float64 and X.flags.f_contiguous and not X.flags.c_contiguous:
+        z = _column_major_scores(X, params)
     else:
         z = np.empty((rows, len(params)))
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from schuss.formulas.primitives import Value, exp, log, maximum, minimum, namespace, where
+from schuss.formulas.primitives import Value, exp, log, maximum, minimum, namespace
 
 
 class Link(NamedTuple):
@@ -20,8 +20,7 @@ def _logit(p: Value) -> Value:
 
 
 def expit(z: Value) -> Value:
-    small = exp(-abs(z))
-    return where(z < 0, small, 1.0) / (1 + small)
+    return 1 / (1 + exp(minimum(-z, 709.0)))
 
 
 def log_expit(z: Value) -> Value:

@@ -181,6 +181,8 @@ def for_workload(work):
         found = [SKGLM, LIBLINEAR[0], SNAPML_PRIMAL, CYANURE[0], SAGA] + [GLUM_CD] * (columns <= 5000)
     elif work.loss == "softmax":
         found = order([NEWTON], [NEWTON_CG, *CYANURE, LBFGS, SAGA])
+    elif sparse and columns > max(20 * rows, 100_000):
+        found = [NEWTON_CG, SNAPML, *LIBLINEAR[::-1], *CYANURE, LBFGS, SAGA]  # Dual solvers suit few rows.
     else:
         found = order([NEWTON, GLUM], [NEWTON_CG, *CYANURE, LBFGS, SNAPML, *LIBLINEAR, SAGA])
     return [peer for peer in found if work.weights is None or peer.package != "cyanure"]

@@ -7,6 +7,7 @@ Random bytes never pass the checksum, so most inputs edit a sound file's parts a
 
 import contextlib
 import copy
+import inspect
 import io
 import json
 import os
@@ -107,11 +108,14 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     import atheris
 
-    with atheris.instrument_imports(
-        include=["schuss.model", "schuss.tables.schema_json", "schuss.tables.saved"]
-    ):
-        import schuss.model.file
-        import schuss.tables.schema_json  # noqa: F401
+    from schuss.model import file, packing
+    from schuss.tables import saved, schema_json
+
+    # Instrumenting whole imports would reach the kernels, which Numba could then not compile.
+    for module in (file, packing, saved, schema_json):
+        for _, function in inspect.getmembers(module, inspect.isfunction):
+            if function.__module__ == module.__name__:
+                atheris.instrument_func(function)
 
     with tempfile.TemporaryDirectory() as folder:
         sound = list(sound_files(Path(folder)))

@@ -64,7 +64,7 @@ def check_grid(text, width):
     columns = parse_grid(text, " ", width)
     if columns is not None:  # It may always leave a text to the general reader, but never misread one.
         lines = [line.removesuffix(b"\r").split(b" ") for line in text.split(b"\n")[:-1]]
-        assert columns.T.tolist() == [list(map(number, cells)) for cells in lines]
+        assert list(map(list, zip(*columns, strict=True))) == [list(map(number, cells)) for cells in lines]
 
 
 def one_input(data):

@@ -20,5 +20,9 @@ def test_anything_else_is_left_to_the_general_reader(line):
     assert parse_grid(b"10,20\n" + line, ",", 2) is None
 
 
+def test_a_column_holds_on_to_no_other():
+    assert [memoryview(column.base).nbytes for column in parse_grid(b"1,2\n3,4\n", ",", 2)] == [16, 16]
+
+
 def test_numbers_that_python_must_round_cannot_overrun_their_buffer():
     assert parse_grid(b"1e-300\n" * 1000, ",", 1) is None

@@ -47,8 +47,8 @@ def _parse_cells(
 
 def parse_grid(
     lines: bytes | bytearray, separator: str, width: int, allocate: Callable[[int], Any] = bytearray
-) -> NDArray[np.float64] | None:
-    """The columns, of shape (width, rows), if every line is `width` plain numbers. Else None.
+) -> list[NDArray[np.float64]] | None:
+    """The columns, if every line is `width` plain numbers. Else None.
 
     `allocate` gives a buffer of so many bytes: a memory pool saves touching fresh pages for every block.
     The kernel checks no bounds. It is safe because the text ends in a line feed, at which every scan stops,
@@ -65,4 +65,8 @@ def parse_grid(
     left = _parse_cells(text, ord(separator), rows, width, numbers, unrounded)
     if left < 0 or round_the_rest(text, numbers, unrounded[:left]) >= 0:
         return None
-    return numbers.reshape(width, rows)
+    # Each column gets its own buffer, or keeping the target alone would keep all the others in memory.
+    columns = [np.frombuffer(allocate(8 * rows)) for _ in range(width)]
+    for column, values in zip(columns, numbers.reshape(width, rows), strict=True):
+        column[:] = values
+    return columns

@@ -46,7 +46,7 @@ def _parse_cells(
 
 
 def parse_grid(
-    lines: bytes | bytearray, separator: str, width: int, allocate: Callable[[int], Any] = bytearray
+    lines: bytes | bytearray, separator: str | None, width: int, allocate: Callable[[int], Any] = bytearray
 ) -> list[NDArray[np.float64]] | None:
     """The columns, if every line is `width` plain numbers. Else None.
 
@@ -62,7 +62,7 @@ def parse_grid(
         np.frombuffer(allocate(8 * rows * width)),
         np.empty(2 * (rows * width // 16 + 64), np.int32),
     )
-    left = _parse_cells(text, ord(separator), rows, width, numbers, unrounded)
+    left = _parse_cells(text, ord(str(separator)), rows, width, numbers, unrounded)
     if left < 0 or round_the_rest(text, numbers, unrounded[:left]) >= 0:
         return None
     # Each column gets its own buffer, or keeping the target alone would keep all the others in memory.

@@ -44,9 +44,8 @@ def _caught_up(w: float, l1: float, l2: float, rates: Array, powers: Array, sinc
     square = l2 * l2
     if (powers[now, POWERS - 1] - powers[since, POWERS - 1]) * square * square * square * l2 <= 1e-12 * time:
         x = l2 * time
-        kept = exp(-x)
-        time = time * (1 - x * (1 / 2 - x * (1 / 6 - x / 24))) if x < 1e-3 else (1 - kept) / l2
-        return soft_threshold(w * kept, l1 * time)  # type: ignore[no-any-return]
+        rate = time * (1 - x * (1 / 2 - x * (1 / 6 - x * (1 / 24)))) if x < 1e-3 else (1 - exp(-x)) / l2
+        return soft_threshold(w - rate * l2 * w, rate * l1)  # type: ignore[no-any-return]
     negligible = 1e-18 * abs(w)
     for step in range(since, now):
         w = soft_threshold(w - rates[step] * l2 * w, rates[step] * l1)

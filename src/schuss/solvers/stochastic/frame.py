@@ -121,9 +121,12 @@ def first_frame(objective: Objective, tempering: float) -> Frame:
 
 
 def frame_at(
-    objective: Objective, params: Floats, values: Floats, last: Frame, tempering: float, rotate: bool
+    objective: Objective, params: Floats, values: Floats, last: Frame, tempering: float, too_flat: float
 ) -> Frame:
-    """Follow the curvature at `params`: an outlying row stops mattering once its loss is flat."""
+    """Follow the curvature at `params`: an outlying row stops mattering once its loss is flat.
+
+    Columns are rotated if some direction has less than `too_flat` times the curvature of a single column.
+    """
     rows, moments = objective.engine, objective.moments
     if not objective.loss.quadratic:
         rows = rows.map(sweeps.bend_weighted, objective.loss, params, typical_loss(objective, values))
@@ -131,7 +134,7 @@ def frame_at(
         if not (moments.weight > 0 and np.isfinite(moments.squares).all()):
             return last
     frame = _diagonal(objective, rows, moments, 1 / objective.moments.weight, last, tempering)
-    return _rotated(objective, frame, moments) if rotate and not objective.has_l1 else frame
+    return _rotated(objective, frame, moments, too_flat) if too_flat and not objective.has_l1 else frame
 
 
 def idle_columns(objective: Objective) -> np.ndarray:
@@ -154,18 +157,18 @@ def _diagonal(
     of its share of rows by which that step is shortened.
     """
     share = objective.moments.present / objective.moments.weight
-    centre = moments.mean * (share > _MOSTLY) * objective.fit_intercept
-    curvature = np.append(moments.squares + moments.weight * (moments.mean - centre) ** 2, moments.weight)
-    curvature *= per_weight
+    centre = np.where(share > _MOSTLY if objective.fit_intercept else False, moments.mean, 0.0)
+    curvature = np.full(objective.size + 1, moments.weight * per_weight)
+    curvature[:-1] *= np.square(moments.mean - centre) + moments.variance
     if last is not None and last.column_curvature is not None:
         np.maximum(curvature, last.column_curvature / _MOST_LOST, out=curvature)
-    precision = 1 / np.maximum(curvature + objective.penalty.l2, 1e-300)
-    precision[:-1] *= share**tempering * ~idle_columns(objective)
-    precision[-1] *= objective.fit_intercept
+    precision = np.append(share**tempering, objective.fit_intercept)
+    precision[:-1][idle_columns(objective)] = 0.0
+    precision /= curvature + objective.penalty.l2 + 1e-300
     return Frame(View(centre), precision, objective.penalty, curvature, rows, per_weight, curvature)
 
 
-def _rotated(objective: Objective, frame: Frame, moments: Moments) -> Frame:
+def _rotated(objective: Objective, frame: Frame, moments: Moments, too_flat: float) -> Frame:
     """Undo the columns' correlations, in a basis where L2 is still one strength per coordinate."""
     size, l2, live = objective.size, objective.penalty.l2[:-1], frame.precision[:-1] > 0
     centre = moments.mean * objective.fit_intercept
@@ -177,7 +180,7 @@ def _rotated(objective: Objective, frame: Frame, moments: Moments) -> Frame:
     hessian += np.diag((floor - own + l2) * scale * scale * live)
     values, vectors = np.linalg.eigh(hessian)
     kept = values > 1e-13 * size * values[-1]
-    if not kept.any() or values[-1] < _WORTH_ROTATING * values[kept][0]:
+    if not kept.any() or values[kept][0] > min(values[-1] / _WORTH_ROTATING, too_flat):
         return frame
     basis = scale[:, None] * vectors
     whitened = (basis[:, kept] / np.sqrt(values[kept])) * live[:, None]

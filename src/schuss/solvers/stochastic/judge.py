@@ -25,9 +25,8 @@ class Gauge:
     @cached_property
     def _optimum(self) -> tuple[Floats, float]:
         """Each output's objective at the default solver's answer, and the gap that is left there."""
-        wanted = max(
-            min(self.tol / 20, 1e-4), min(self.tol / 2, 1e-5 if self.objective.loss.kinked else 1e-10)
-        )
+        loss = self.objective.loss
+        wanted = min(loss.default_tol, self.tol / (2 if loss.kinked or self.tol < 1e-9 else 20))
         controls = Controls(wanted, seed=self.controls.seed, threads=self.controls.threads)
         result = Auto().solve(self.objective, None, controls)
         return self.objective.evaluate(result.params).values, result.gap

@@ -19,7 +19,8 @@ from schuss.solvers.stochastic.steppers import NEVER, Measure, Stepper, Stepping
 
 _RATES_AT_ONCE = 1 << 15
 _SHORTEST_CYCLE = 100  # Steps.
-_HOPELESS = 1e4
+_HOPELESS = 1e4  # Times the objective of the intercept-only model.
+_ENOUGH_TRAVEL = 30  # Steps times rate times curvature.
 _TEMPERING = 0.5
 _ROTATE_AFTER = 3  # Cycles.
 MOST_ROTATED = 256  # Columns. Rotating a row costs the square of this.
@@ -143,7 +144,7 @@ class Cycles(Method):
         is_last = step + 3 * self.length > self.budget.steps
         self.began, self.next_review = step, self.budget.steps if is_last else step + self.length
         frame, stepping = self.frame, self.stepping
-        plain = self.boldness * self._plain_rate(frame)
+        plain = self.plain = self.boldness * self._plain_rate(frame)
         self.rate = self._rule_rate(plain)
         if stepping.is_plain:
             # The penalty is paid once a round, so no column may run up more than its own size in one.
@@ -211,6 +212,8 @@ class Cycles(Method):
         )
         if not over:
             rotate = self.cycles >= _ROTATE_AFTER and objective.size <= MOST_ROTATED
-            self.frame = frames.frame_at(objective, *self.start, self.frame, self.tempering, rotate)
+            # Rotated rows are slower, so they are for directions along which a cycle would get nowhere.
+            too_flat = rotate * _ENOUGH_TRAVEL / (self.plain * self.length)
+            self.frame = frames.frame_at(objective, *self.start, self.frame, self.tempering, too_flat)
             self._begin(step)
         return point

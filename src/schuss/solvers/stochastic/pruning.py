@@ -9,7 +9,7 @@ from schuss.solvers.stochastic import frame as frames
 def pruned(objective: Objective, point: Point) -> Point:
     """Drop the coefficients that would each do best at zero, as far as that does not raise the objective."""
     first = frames.first_frame(objective, 0.0)
-    frame = frames.frame_at(objective, point.params, point.values, first, 0.0, rotate=False)
+    frame = frames.frame_at(objective, point.params, point.values, first, tempering=0.0, too_flat=0.0)
     curvature, l1 = frame.curvature + frame.penalty.l2, frame.penalty.l1
     for caution in (1, 1, 1, 4, 16, 64):
         w = frame.inward(point.params)

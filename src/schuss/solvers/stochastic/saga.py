@@ -199,7 +199,7 @@ class AutomaticSaga(Method):
         if self.opening or self._is_slow():
             rotate = not self.opening and objective.size <= MOST_ROTATED
             self.frame = frames.frame_at(
-                objective, point.params, point.values, self.frame, _TEMPERING, rotate
+                objective, point.params, point.values, self.frame, _TEMPERING, float(rotate)
             )
             self.frames, self.gains, self.boldness = self.frames + 1, [], min(1.4 * self.boldness, _BOLDNESS)
         elif not failed:

@@ -77,7 +77,7 @@ class Search(Method):
             self.objective = objective.rounded(loss.width * _NARROWING)
             here = self.objective.evaluate(here.params)
         rotate = (step >= _ROTATE_AFTER - 1 or self.failures > 0) and objective.size <= _MOST_ROTATED
-        self.frame = frames.frame_at(self.objective, here.params, here.values, self.frame, 0.0, rotate)
+        self.frame = frames.frame_at(self.objective, here.params, here.values, self.frame, 0.0, float(rotate))
         self.here, self.value_before = here, here.value
         self.frame_age, self.frame_lasts = 0, min(2 * self.frame_lasts, _LAST_FRAME)
 

@@ -20,7 +20,7 @@ from schuss.solvers.stochastic.steppers import NEVER, Measure, Stepper, Stepping
 _RATES_AT_ONCE = 1 << 15
 _SHORTEST_CYCLE = 100  # Steps.
 _HOPELESS = 1e4  # Times the objective of the intercept-only model.
-_ENOUGH_TRAVEL = 30  # Steps times rate times curvature.
+_ENOUGH_TRAVEL = 8  # Steps times rate times curvature.
 _TEMPERING = 0.5
 _ROTATE_AFTER = 3  # Cycles.
 MOST_ROTATED = 256  # Columns. Rotating a row costs the square of this.

@@ -59,6 +59,7 @@ def judge(
     all_rows = hessian.plan.rows >= objective.engine.shape.rows
     estimate = proposal.decrease * (_STRUCTURED if not complete else _MEASURED if all_rows else _SAMPLED)
     if estimate <= wanted:
+        estimate *= 1.0 if objective.has_l1 else proposal.doubt
         estimate = estimate * _optimism(objective, directions) + _unmeasured_excess(
             objective, gradient, hessian
         )

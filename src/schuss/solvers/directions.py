@@ -71,4 +71,7 @@ class SmoothDirections:
             step *= self.gain
         for pair, share in zip(self.pairs, reversed(shares), strict=True):
             daxpy(pair.step.ravel(), step, a=share - np.dot(pair.change.ravel(), step) / pair.product)
-        return Proposal(step.reshape(point.params.shape), -0.5 * float(np.vdot(point.gradient, step)))
+        doubt = 1.0 if self.hessian.factors is None else self.hessian.factors.doubt
+        return Proposal(
+            step.reshape(point.params.shape), -0.5 * float(np.vdot(point.gradient, step)), False, doubt
+        )

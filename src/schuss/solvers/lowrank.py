@@ -13,7 +13,7 @@ from schuss.engines.sampling import generator
 from schuss.engines.sums import Bend, Columns
 
 _SINGLE_PRECISION_TRACE = 3e5  # Woodbury's formula cancels by this factor at most.
-_WEAKEST_RIDGE = 1e-9
+_WEAKEST_RIDGE = 1e-11
 
 
 class Factors(NamedTuple):
@@ -22,6 +22,7 @@ class Factors(NamedTuple):
     rows: Floats
     scale: Floats
     products: Floats | None = None  # rows·rowsᵀ, where the scale makes the rest of the Hessian the identity.
+    doubt: float = 1.0  # How far that overstates the penalty.
 
     def times(self, step: Floats) -> Floats:
         return (step / self.scale).astype(self.rows.dtype) @ self.rows.T @ self.rows / self.scale  # type: ignore[no-any-return]
@@ -36,7 +37,7 @@ def all_rows(
     scaled = Columns(columns.index, columns.shift, scale / np.sqrt(weight))
     (design,) = engine.sum(sums.designs, scaled, bend, dtype, passes=0)
     rows = design[:, :-1]
-    return Factors(rows, scale, (rows @ rows.T).astype(np.float64))
+    return Factors(rows, scale, (rows @ rows.T).astype(np.float64), 1 / max((l2 * scale**2).min(), 1e-6))
 
 
 def sketch(sample: Engine, bend: Bend, columns: Columns, rank: int, weight: float, seed: int) -> Factors:
@@ -57,7 +58,7 @@ def _inverse_root(matrix: Array) -> Array:
 
 def woodbury(factors: Factors, strength: float, diagonal: Floats) -> Callable[[Floats], Floats]:
     """A function that solves, row by row, with diag(diagonal) + strength·factors."""
-    rows, scale, products = factors
+    rows, scale, products, _ = factors
     inverse = np.ones(len(scale)) if products is not None else 1 / (diagonal * scale**2)
     core = (rows * inverse) @ rows.T if products is None else products.copy()
     core.flat[:: len(core) + 1] += 1 / strength + 10 * np.finfo(rows.dtype).eps * core.diagonal()

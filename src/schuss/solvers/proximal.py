@@ -6,7 +6,7 @@ The model is the estimated Hessian with BFGS corrections, as for smooth objectiv
 from collections.abc import Iterable
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from schuss.data.block import Floats, Indices
 from schuss.kernels.coordinates import coordinate_sweeps
@@ -16,7 +16,7 @@ from schuss.solvers.objective import Objective, Point
 
 _DAMPING = 1e-14  # Keeps the model bounded below where the estimate is singular.
 _SMALLEST_PIVOT, _UNRESOLVED = 1e-11, 1e6
-_SWEEPS, _ROUNDS = 40, 8
+_SWEEPS, _ROUNDS = 40, 6
 _LARGEST_SUPPORT = 2500  # For a Newton step on the non-zeros.
 _FEWEST_NEWCOMERS = 500
 
@@ -65,6 +65,40 @@ class ProximalDirections:
         else:
             working[waiting if len(waiting) <= room else waiting[np.argpartition(-gains, room)[:room]]] = True
         return working, float(gains[(gains > 0) & ~working[waiting]].sum())
+
+
+def _follow_newton(factor: Floats, values: Floats, slope: Floats, strength: Floats) -> Floats:
+    """Take Newton steps with an exact line search. A value may pass through zero, or stop there for good.
+
+    `slope` includes the penalty's at the present signs. Dropping a value updates the inverse by one outer product.
+    """
+    step, inverse, dropped = -lapack.dpotrs(factor, slope, lower=1)[0], None, []
+    for _ in range(2 * len(values)):
+        crossing = np.flatnonzero((strength > 0) & (values * (values + step) < 0))
+        descent = -float(slope @ step)
+        if not len(crossing) or not descent > 0:
+            return values + step * (descent > 0)  # type: ignore[no-any-return]
+        crossing = crossing[np.argsort(-values[crossing] / step[crossing])]
+        lengths = -values[crossing] / step[crossing]
+        # Each sign that changes makes the penalty steeper, and so brings the minimum nearer.
+        minima = 1 - np.cumsum(2 * strength[crossing] * np.abs(step[crossing])) / descent
+        passed = int(np.count_nonzero(minima > lengths))
+        length = min(minima[passed - 1] if passed else 1.0, lengths[passed] if passed < len(lengths) else 1.0)
+        values, slope = values + length * step, slope * (1 - length)
+        slope[crossing[:passed]] += 2 * (strength * np.sign(step))[crossing[:passed]]
+        if inverse is None:
+            inverse = lapack.dpotri(factor, lower=1)[0]
+        if passed < len(lengths) and length == lengths[passed]:
+            j = crossing[passed]
+            column = np.concatenate((inverse[j, :j], inverse[j:, j]))
+            if not column[j] > 0:
+                break
+            blas.dsyr(-1 / column[j], column, lower=1, a=inverse, overwrite_a=1)
+            values[j] = slope[j] = 0
+            dropped.append(j)
+        step = blas.dsymv(-1.0, inverse, slope, lower=1)
+        step[dropped] = 0
+    return values
 
 
 class _Model:
@@ -145,36 +179,25 @@ class _Model:
         return x
 
     def _newton(self, x: Floats, origin: Floats, gradient: Floats, l1: Floats) -> float:
-        """Solve for the non-zeros at fixed signs, dropping each that reaches zero. Return the gain."""
+        """Solve for the non-zeros, dropping each that stops at zero. Return the gain."""
         classes, slots = np.nonzero((x != 0) | (l1 == 0))
         if not 0 < len(slots) <= _LARGEST_SUPPORT:
             return 0.0
-        B, before = self._submatrix(classes, slots), self.value(x, origin, gradient, l1)
-        values, strength = x[classes, slots], l1[slots]
-        slope = (gradient + self.times(x - origin))[classes, slots] + strength * np.sign(values)
-        free = np.arange(len(slots))
-        for _ in range(max(2, min(100, int(1e9 / len(slots) ** 3)))):
-            factor, step, failed = lapack.dposv(
-                B.take(free, axis=0).take(free, axis=1).T, -slope[free], overwrite_a=1
-            )
-            resolved = not failed and (factor.diagonal() ** 2 > _SMALLEST_PIVOT * B.diagonal()[free]).all()
-            self.doubt = 1.0 if resolved else _UNRESOLVED
-            if failed:
-                break
-            crossing = np.flatnonzero((strength[free] > 0) & (values[free] * (values[free] + step) < 0))
-            lengths = -values[free[crossing]] / step[crossing]
-            length = lengths.min(initial=1.0)
-            values[free] += length * step
-            if not len(crossing):
-                break
-            slope[free] *= 1 - length
-            values[free[crossing[lengths == length]]] = 0
-            free = np.delete(free, crossing[lengths == length])
-            if not len(free):
-                break
+        B = self._submatrix(classes, slots)
+        scale = 1 / np.sqrt(np.maximum(B.diagonal(), 1e-300))
+        B *= scale
+        B *= scale[:, None]
+        factor, failed = lapack.dpotrf(B.T, lower=1)
+        self.doubt = _UNRESOLVED if failed or factor.diagonal().min() ** 2 < _SMALLEST_PIVOT else 1.0
+        if failed:
+            factor, failed = lapack.dpotrf(B.T + _SMALLEST_PIVOT * np.eye(len(B)), lower=1)
+        if failed:
+            return 0.0
+        values, strength = x[classes, slots] / scale, l1[slots] * scale
+        slope = (gradient + self.times(x - origin))[classes, slots] * scale + strength * np.sign(values)
         trial = x.copy()
-        trial[classes, slots] = values
-        gain = before - self.value(trial, origin, gradient, l1)
+        trial[classes, slots] = _follow_newton(factor, values, slope, strength) * scale
+        gain = self.value(x, origin, gradient, l1) - self.value(trial, origin, gradient, l1)
         if gain > 0:
             x[:] = trial
         return max(gain, 0.0)

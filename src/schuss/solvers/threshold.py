@@ -25,9 +25,11 @@ def estimate_threshold(objective: Objective, seed: int) -> tuple[Objective, Floa
     if not spread:
         return replace(objective, loss=replace(objective.loss, shape=1.0)), params
     threshold = _threshold(objective, params, spread)
-    for attempt in range(_MOST_ROUNDS):
+    # With about as many coefficients as rows, each round would only fit the rows closer.
+    rounds = _MOST_ROUNDS if 2 * objective.size < objective.engine.shape.rows else 2
+    for attempt in range(rounds):
         objective = replace(objective, loss=replace(objective.loss, shape=threshold))
-        params = Auto().solve(objective, params if attempt else None, Controls(tol=1e-5, seed=seed)).params
+        params = Auto().solve(objective, params if attempt else None, Controls(1e-5, 100, seed)).params
         previous, threshold = threshold, _threshold(objective, params, spread)
         if abs(threshold - previous) <= _SETTLED * previous:
             break

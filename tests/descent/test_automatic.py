@@ -177,6 +177,11 @@ def test_nothing_to_learn(solver):
     assert LinearRegressor(solver=solver).fit(X[:, :2], X[:, 2]).intercept_ == pytest.approx(9.5)
 
 
+def test_a_start_on_the_kink_of_every_class():
+    X, y = load_iris(return_X_y=True)
+    assert LinearClassifier("hinge", solver="sgd").fit(X, y).converged_
+
+
 def test_gd_never_climbs():
     X, y = load_breast_cancer(return_X_y=True)
     assert (np.diff(LinearClassifier(solver="gd").fit(X, y).history_.objective) <= 0).all()

@@ -124,7 +124,8 @@ def sweep_pass(
                     for c in range(outputs):
                         value, slope, curvature = terms(y, at, c, outputs, z[c], shape)
                         values, squares = values + value, squares + slope * slope
-                        bend = maximum(curvature, bend)
+                        # An output that sits exactly on a kink has no slope, and must not stop the others.
+                        bend = maximum(curvature if slope != 0 else 0.0, bend)
                     u /= damping(reach, secant, values, squares, bend)
                 for c in range(outputs):
                     z[c] = terms(y, at, c, outputs, z[c], shape)[1] * (-rate * u if direct else u)

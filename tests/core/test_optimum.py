@@ -119,12 +119,28 @@ def test_sparse_columns_beyond_the_dense_block(task, monkeypatch):
     assert_optimal(Problem(X, y.get(task, (Z + rng.gumbel(size=Z.shape)).argmax(1)), None, task), 1e-5)
 
 
+def test_softmax_with_too_many_columns_for_every_pair_of_classes(monkeypatch):
+    monkeypatch.setattr("schuss.solvers.plans.LARGEST_CLASS_HEAD", 0)
+    rng = np.random.default_rng(5)
+    X = rng.lognormal(size=(6000, 30))
+    Z = (X - X.mean(axis=0)) @ rng.normal(0, 0.4, (30, 5))
+    assert_optimal(Problem(X, (Z + rng.gumbel(size=Z.shape)).argmax(axis=1), None, "multiclass"), 1e-6)
+
+
 def test_a_fit_that_falls_short_says_so():
     problem = CASES["binary_separable"]()
     with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
         model = fit(problem, 1e-4, max_iter=2)
     assert not model.converged_
     assert 1e-6 < true_gap(problem, model, 1e-4) <= model.gap_
+
+
+@pytest.mark.parametrize("tol", [1e-1, 1e-2, 1e-3, 1e-4])
+def test_a_looser_tolerance_is_as_truthful(tol):
+    for name, make in CASES.items():
+        problem = make()
+        model = fit(problem, 1e-4, tol=tol)
+        assert true_gap(problem, model, 1e-4) - 1e-11 <= model.gap_ <= tol, name
 
 
 def test_a_tighter_tolerance_is_met():

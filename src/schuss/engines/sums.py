@@ -138,6 +138,22 @@ class Columns:
         return operations(block.X).design(block, self.index, self.shift, self.scale, dtype)
 
 
+@dataclass(frozen=True)
+class Projection:
+    """A view of `X` as its scores under `directions`, which are laid out like parameters."""
+
+    directions: Floats
+
+    @property
+    def index(self) -> Indices:
+        return np.arange(len(self.directions))
+
+    def design(self, block: Block, dtype: str = "float64") -> Array:
+        z, size = operations(block.X).scores(block.X, block.rows, self.directions), len(self.directions)
+        scored = replace(block, X=z, rows=range(len(block)))
+        return Columns(self.index, np.zeros(size), np.ones(size)).design(scored, dtype)
+
+
 def _products(designs: Iterator[Array], size: int) -> Floats:
     total = None
     for design in designs:
@@ -181,7 +197,7 @@ def half_sparse_gram(block: Block, columns: Columns, bend: Bend | None = None) -
     )
 
 
-def class_gram(block: Block, columns: Columns, dtype: str, params: Floats) -> Floats:
+def class_gram(block: Block, columns: Columns | Projection, dtype: str, params: Floats) -> Floats:
     """Σu·(p ⊗ x)·(p ⊗ x)ᵀ, for softmax probabilities p and rows x of the design."""
     xp, size = namespace(block.y), len(params) * (len(columns.index) + 1)
 

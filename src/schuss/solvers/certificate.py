@@ -85,7 +85,9 @@ def _confirm(
     ahead, drifted = point.params + 2 * proposal.step, math.inf
     if complete and not loss.piecewise:
         drift = _largest_change(objective, hessian.rows, ahead - hessian.params)
-        drifted = estimate * math.exp(max(drift - _SMALL_CHANGE, 0.0)) if drift < _LARGE_CHANGE else math.inf
+        # Past drift only scales the curvature. But a long step ahead may be the first of many.
+        if drift <= _SMALL_CHANGE or (drift < _LARGE_CHANGE and _is_short(objective, hessian, proposal)):
+            drifted = estimate * math.exp(max(drift - _SMALL_CHANGE, 0.0))
         if drifted <= wanted and drifted < math.inf:
             return Verdict(drifted)
     plan = planner.full_plan(objective)
@@ -105,7 +107,7 @@ def _confirm(
         return Verdict(estimate)
     lost = _curvature_lost(objective, hessian, ahead)
     steady = lost <= _STEADY or loss.piecewise
-    if not steady and _largest_change(objective, hessian.rows, 2 * proposal.step) > _SMALL_CHANGE:
+    if not steady and not _is_short(objective, hessian, proposal):
         lost = max(lost, _UNSTEADY)
     return Verdict(estimate * max(1.0, lost / _MEASURED), lost > 100 and certain > 1e3 * wanted, costly=True)
 
@@ -153,6 +155,10 @@ def _optimism(objective: Objective, directions: Directions) -> float:
         expected = np.vecdot(step, hessian.times(step) + step * hessian.spread(objective.penalty.l2))
         worst = max(worst, objective.total(expected) / (directions.gain * pair.product))
     return worst
+
+
+def _is_short(objective: Objective, hessian: Hessian, proposal: Proposal) -> bool:
+    return _largest_change(objective, hessian.rows, 2 * proposal.step) <= _SMALL_CHANGE
 
 
 def _largest_change(objective: Objective, rows: Engine, change: Floats) -> float:

@@ -48,6 +48,7 @@ class Hessian:
     gram: Floats
     classes: Floats
     rows: Engine  # The sample that it was measured on.
+    weight: float  # What the sample's weights add up to, on average.
     width: float  # Of the loss's kinks at the time.
     # These two tell how stale the estimate is: the diagonal summed over the classes, and the same elsewhere.
     column_curvature: Floats
@@ -68,7 +69,7 @@ class Hessian:
 
     def uncentred_step(self, centred: Floats) -> Floats:
         """The inverse of `centred_step`, in place."""
-        step = centred.reshape(self.params.shape)
+        step = centred.reshape(-1, self.params.shape[1])
         step[:, -1] -= step[:, :-1] @ self.centre
         return step
 
@@ -76,11 +77,16 @@ class Hessian:
         """A value per column, laid out like `diagonal`."""
         return np.tile(per_column, len(self.params)) if self.plan.by_class else per_column
 
-    def times(self, centred: Floats) -> Floats:
+    def column_product(self, centred: Floats) -> Floats:
+        """Each row times A."""
         product = centred * self.diagonal
         product[:, self.head] = (centred[:, self.head] / self.scale) @ self.gram / self.scale
         if self.factors is not None:
             product[:, :-1] += self.factors.times(centred[:, :-1])
+        return product
+
+    def times(self, centred: Floats) -> Floats:
+        product = self.column_product(centred)
         return self.classes @ product if len(self.classes) > 1 else product
 
 
@@ -141,7 +147,9 @@ def measure(
     diagonal[-1] = diagonal[-1] or 1.0  # No row has any curvature left.
     classes = np.ones((1, 1))
     if objective.loss.normalised and not plan.by_class:
-        classes = _class_curvature(sample.sum(sums.class_products, bend.params, _ROWS_FOR_CLASSES, passes=0))
+        products = sample.sum(sums.class_products, bend.params, _ROWS_FOR_CLASSES, passes=0)
+        classes = class_curvature_blocks(np.array(products), len(params))
+        classes /= np.trace(classes) or 1.0
     columns = Columns(objective.used[head], centre[head], scale)
 
     def remeasure(basis: Floats) -> Floats:
@@ -151,7 +159,7 @@ def measure(
         return products / objective.moments.weight
 
     hessian = Hessian(
-        plan, params, centre, diagonal, head, scale, gram, classes, sample, objective.loss.width, diagonal,
+        plan, params, centre, diagonal, head, scale, gram, classes, sample, weight, objective.loss.width, diagonal,
         lambda params: curvature_at(params)[1], remeasure,
     )  # fmt: skip
     if plan.rank:
@@ -227,26 +235,28 @@ def _with_factors(
     return replace(hessian, diagonal=diagonal, factors=factors)
 
 
-def _class_curvature(products: Floats) -> Floats:
-    """The mean of diag(p) − p·pᵀ with trace 1. Its rows sum to zero, which gives the diagonal exactly."""
-    np.fill_diagonal(products, 0)
-    curvature = np.diag(products.sum(axis=1)) - products
-    return curvature / (np.trace(curvature) or 1.0)  # type: ignore[no-any-return]
+def class_curvature_blocks(products: Floats, k: int) -> Floats:
+    """From Σ (p ⊗ x)·(p ⊗ x)ᵀ to Σ (diag(p) − p·pᵀ) ⊗ x·xᵀ, in place.
+
+    Each row of blocks sums to zero, which gives the diagonal blocks without cancellation.
+    """
+    blocks, classes = np.negative(products, out=products).reshape(k, len(products) // k, k, -1), np.arange(k)
+    blocks[classes, :, classes, :] = 0
+    blocks[classes, :, classes, :] = -blocks.sum(axis=2)
+    return products
 
 
 def _with_class_pairs(
     hessian: Hessian, objective: Objective, sample: Engine, columns: Columns, weight: float
 ) -> Hessian:
-    """The full softmax Hessian. As in `_class_curvature`, the diagonal blocks follow from the others."""
+    """The full softmax Hessian."""
     k, width, shape = objective.outputs, objective.size + 1, sample.shape
     passes = row_products_cost(k * width, 0, hessian.plan.dtype)[0] * shape.rows / (pass_cost(shape) or 1.0)
     products = sample.sum(
         sums.class_gram, columns, hessian.plan.dtype, objective.widened(hessian.params), passes=passes
     )
-    gram = np.multiply(products, -1 / weight, dtype=np.float64)
+    gram = class_curvature_blocks(np.divide(products, weight, dtype=np.float64), k)
     blocks, classes = gram.reshape(k, width, k, width), np.arange(k)
-    blocks[classes, :, classes, :] = 0
-    blocks[classes, :, classes, :] = -blocks.sum(axis=2)
     if not objective.fit_intercept:
         blocks[:, -1] = blocks[..., -1] = 0
         blocks[classes, -1, classes, -1] = 1

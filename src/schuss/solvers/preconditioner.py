@@ -9,6 +9,7 @@ from schuss.data.block import Floats
 from schuss.solvers.hessian import Hessian
 from schuss.solvers.lowrank import woodbury
 from schuss.solvers.objective import Objective
+from schuss.solvers.score_space import correction
 
 # The smallest eigenvalue, against a unit diagonal, that products in each precision still resolve.
 _RESOLVED = {"float32": 1e-5, "float64": 1e-11}
@@ -34,6 +35,9 @@ class Preconditioner:
         levels = np.round(np.log(np.maximum(strengths, 1e-12)) / np.log(_CLASS_STEP))
         for level in np.unique(levels):
             self._add_group(np.flatnonzero(levels == level), _CLASS_STEP**level)
+        self.correction = correction(
+            hessian, objective, (self.rotation * _CLASS_STEP**levels) @ self.rotation.T
+        )
 
     def _add_group(self, rows: slice | np.ndarray, strength: float) -> None:
         hessian = self.hessian
@@ -63,10 +67,11 @@ class Preconditioner:
         if self.rotation is None:
             centred = self.groups[0][1](centred)
         else:
+            extra = 0.0 if self.correction is None else self.correction(centred)
             centred = self.rotation.T @ centred
             for rows, solve in self.groups:
                 centred[rows] = solve(centred[rows])
-            centred = self.rotation @ centred
+            centred = self.rotation @ centred + extra
         if self.emphasis is not None:
             centred /= self.emphasis[:, None]
         return self.hessian.uncentred_step(centred)

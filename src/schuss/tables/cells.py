@@ -1,12 +1,25 @@
 """What counts as a gap, and which spellings are the same value."""
 
+import unicodedata
 from typing import Any, TypeAlias
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from schuss.tables.arrow import Array, factorise, flat, is_number, rewrite, texts, to_numpy, to_text
+from schuss.tables.arrow import (
+    Array,
+    factorise,
+    flat,
+    from_numpy,
+    is_number,
+    rewrite,
+    subset,
+    texts,
+    to_numpy,
+    to_text,
+)
 
 Rows: TypeAlias = int | NDArray[np.integer[Any]]  # The first row's number, or every row's.
 
@@ -31,8 +44,11 @@ def quoted(value: object) -> str:
 
 def tidy(values: Array) -> Array:
     """Strings in one Unicode form, without spaces around them."""
-    if not to_numpy(pc.string_is_ascii(values)).all():
-        values = pc.utf8_normalize(values, "NFKC")
+    if (unusual := to_numpy(pc.invert(pc.string_is_ascii(values)))).any():
+        # Arrow's own NFKC leaves accents apart in some releases, and saved levels must match in all of them.
+        written = subset(values, unusual).cast(pa.large_binary()).to_pylist()
+        normal = texts(unicodedata.normalize("NFKC", value.decode(errors="replace")) for value in written)
+        values = pc.replace_with_mask(flat(values), from_numpy(unusual), normal.cast(values.type))
     return pc.utf8_trim(values, " \t\r\n\0\ufeff\u200b")
 
 

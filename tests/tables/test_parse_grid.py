@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from schuss.kernels.parse_grid import parse_grid
+from schuss.tables import blocks, delimited
+from schuss.tables.reader import open_table
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
@@ -26,3 +28,14 @@ def test_a_column_holds_on_to_no_other():
 
 def test_numbers_that_python_must_round_cannot_overrun_their_buffer():
     assert parse_grid(b"1e-300\n" * 1000, ",", 1) is None
+
+
+@pytest.mark.parametrize("odd_line", ["1,2,3", "1,,3", '"1",2,3', "", "a,b,c", "1,NA,3"])
+def test_a_file_reads_the_same_with_and_without_the_kernel(odd_line, tmp_path, monkeypatch):
+    lines = [",".join(map(repr, row)) for row in np.random.default_rng(1).normal(size=(3000, 3)).tolist()]
+    (tmp_path / "grid.csv").write_text("\n".join(["a,b,c", *lines[:2000], odd_line, *lines[2000:]]))
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 4096)
+    expected = open_table(tmp_path / "grid.csv").read(["c", "a"], keep=["b"])
+    monkeypatch.setattr(delimited, "_KERNEL_BYTES", 0)
+    assert open_table(tmp_path / "grid.csv").read(["c", "a"]).table.equals(expected.table)
+    assert open_table(tmp_path / "grid.csv").read(["c", "a"], keep=["b"]).kept.equals(expected.kept)

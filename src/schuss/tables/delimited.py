@@ -10,7 +10,7 @@ from pyarrow import csv
 
 from schuss.errors import InputError
 from schuss.tables import blocks, limits
-from schuss.tables.arrow import Table, flat
+from schuss.tables.arrow import Table, flat, from_numpy
 from schuss.tables.cells import GAPS, quoted
 from schuss.tables.dialect import find_dialect
 from schuss.tables.layout import find_layout, is_value
@@ -27,6 +27,7 @@ from schuss.tables.table_file import TableFile
 _NULLS = sorted({pad + word for gap in GAPS for word in (gap, gap.upper()) for pad in ("", " ")})
 _REMARK = re.compile(r"$|[#(*`\x1a]|[^:]+: ")
 _SAMPLE_ROWS = 1000
+_KERNEL_BYTES = 1 << 25  # From this size on, a file of numbers repays loading Numba.
 _NO_SEPARATOR = "\x1f"
 
 
@@ -74,12 +75,14 @@ class DelimitedFile(TableFile):
         mark = self.decimal or "."
         self.comma_names = {name for name in sample if own.get(name, mark) == ","}
         self.text_names = {name for name, cells in sample.items() if not is_plainly_numeric(cells, mark)}
+        self.is_large_grid = self.source.size > _KERNEL_BYTES and not (self.text_names or self.comma_names)
         if self.comma_names:
             self.note(f"Read the numbers in {self.source.name} with a decimal comma.")
 
     def pieces(self, names: Sequence[str], as_text: Collection[str]) -> Iterator[Table]:
         numeric = set(names).difference(as_text, self.text_names)
-        size = min(max(blocks.BLOCK_BYTES, 2048 * self.layout.width), limits.MAX_LINE_BYTES // 2)
+        usual = blocks.BLOCK_BYTES * (4 if self.is_large_grid else 1)
+        size = min(max(usual, 2048 * self.layout.width), limits.MAX_LINE_BYTES // 2)
         done = blank = 0
         with blocks.open_text(self.source, self.options.encoding) as stream:
             stream.read(self.offset)
@@ -132,6 +135,12 @@ class DelimitedFile(TableFile):
         return table.select(range(len(names))).rename_columns(names)
 
     def _read(self, block: bytearray, positions: Sequence[int], numeric: set[int]) -> Table:
+        if self.is_large_grid and numeric.issuperset(positions):
+            from schuss.kernels.parse_grid import parse_grid
+
+            grid = parse_grid(block, self.separator, self.layout.width, pa.allocate_buffer)
+            if grid is not None:
+                return pa.table([from_numpy(grid[p]) for p in positions], list(map(str, positions)))
         uneven = []
 
         def on_uneven_row(row: Any) -> str:

@@ -45,8 +45,8 @@ def test_the_task_can_be_stated():
     [
         (["1.5", "2", "oops", "4"], None, "row 3 has 'oops'.*--task classification"),
         (["a", "b"], "regression", "row 1 has 'a'"),
-        ([f"k{n}" for n in range(1001)], None, "more than 1,000"),
-        (np.arange(5000.0), "classification", "more than 1,000"),
+        ([f"k{n}" for n in range(10_001)], None, "more than 10,000"),
+        (np.arange(50_000.0), "classification", "more than 10,000"),
         (["a", "a"], None, "at least two"),
         (["", "NA"], None, "no values"),
         ([1.0, np.inf], None, "Row 2 of column 'y' is infinite"),

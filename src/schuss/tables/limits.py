@@ -4,7 +4,6 @@ from schuss.errors import InputError
 
 MAX_COLUMNS = 100_000
 MAX_LINE_BYTES = 16 << 20
-MAX_CLASSES = 1_000
 MAX_LEVELS = 100_000  # Levels or words kept for one column; the rarer ones contribute nothing.
 MAX_COUNTED = 4 * MAX_LEVELS  # Distinct values counted exactly for one column of a stream.
 

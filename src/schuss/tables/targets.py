@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from schuss.data.labels import MAX_CLASSES
 from schuss.errors import InputError
 from schuss.tables.arrow import Array, Table, is_number, matches, subset, texts, to_floats, to_numpy
 from schuss.tables.cells import VALUE_GAPS, Cells, Rows, among, quoted, row_number, tidy
 from schuss.tables.columns import Lookup, Spelling
-from schuss.tables.limits import MAX_CLASSES
 from schuss.tables.names import listed, name_key
 from schuss.tables.numbers import parse_numbers
 from schuss.tables.profile import Profile, profile_column

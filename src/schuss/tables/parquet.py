@@ -47,7 +47,9 @@ class ParquetFile(TableFile):
     def _open(self) -> Iterator[Any]:
         with self.source.open() as stream:
             try:
-                yield parquet.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False)
+                yield parquet.ParquetFile(
+                    stream, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True
+                )
             except pa.ArrowException as error:
                 raise InputError(f"Cannot read {self.source.name} as Parquet: {error}") from error
 

@@ -13,7 +13,7 @@ from schuss.model.fitted import Model
 from schuss.model.history import Records
 from schuss.model.settings import Settings
 from schuss.training.dask_data import plain
-from schuss.training.partitions import in_rows, is_array
+from schuss.training.partitions import checked_blocks, eager_if_scalar, in_rows, is_array
 
 
 def for_workers(model: Model) -> Model:
@@ -46,11 +46,11 @@ def lazy_predictions(model: Model, X: Any, offset: Any, finish: Callable[[Model,
     score, empty = partial(_scores, model), np.empty((0, outputs))
     if is_array(X):
         model.matrix(np.zeros((1, X.shape[1])))  # The wrong width is an error now, not at compute().
-        z = X.map_blocks(score, chunks=(X.chunks[0], (outputs,)), meta=empty, name=None)
+        z = checked_blocks(X, "X").map_blocks(score, chunks=(X.chunks[0], (outputs,)), meta=empty, name=None)
     else:
         z = X.map_partitions(score, meta=empty, enforce_metadata=False)
     if offset is not None:
-        z = _with_offset(z, offset)
+        z = _with_offset(z, eager_if_scalar(offset))
     if example.ndim == 1:
         return z.map_blocks(partial(finish, model), drop_axis=1, meta=example[:0])
     return z.map_blocks(partial(finish, model), chunks=(z.chunks[0], example.shape[1:]), meta=example[:0])

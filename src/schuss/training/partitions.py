@@ -7,14 +7,21 @@ from typing import Any
 import numpy as np
 
 from schuss.data import checks
+from schuss.engines.matrices import as_matrix
 from schuss.engines.workers import Remote, Workers
 from schuss.errors import InputError
 
 Partition = tuple[Any, ...]  # The number of its first row, its rows of X, then those of each other value.
+Shape = tuple[Any, ...]  # Dask gives a size that it does not know as NaN.
 
 
 def is_array(collection: Any) -> bool:
     return hasattr(type(collection), "rechunk")
+
+
+def eager_if_scalar(value: Any) -> Any:
+    """A lazy scalar, such as a mean, has no rows to line up."""
+    return value.compute() if hasattr(type(value), "compute") and getattr(value, "ndim", None) == 0 else value
 
 
 def in_rows(collection: Any, name: str) -> Any:
@@ -24,8 +31,30 @@ def in_rows(collection: Any, name: str) -> Any:
     if name == "X" and collection.ndim != 2:
         checks.check_shape(collection.shape if is_array(collection) else ("rows",))  # type: ignore[arg-type]
     if is_array(collection) and any(count > 1 for count in collection.numblocks[1:]):
-        return collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
+        return checked_blocks(collection, name).rechunk(dict.fromkeys(range(1, collection.ndim), -1))
     return collection
+
+
+def checked_blocks(array: Any, name: str) -> Any:
+    """Dask takes the shapes of blocks on trust, and SciPy joins sparse ones without checking bounds."""
+    from dask.array.utils import meta_from_array
+
+    return array.map_blocks(_checked_block, name, meta=meta_from_array(array))
+
+
+def _checked_block(block: Any, name: str, block_info: Any = None) -> Any:
+    _check_declared(name, block.shape, tuple(stop - start for start, stop in block_info[0]["array-location"]))
+    if checks.is_sparse(block) and min(block.shape) and block_info[0]["num-chunks"][-1] > 1:
+        as_matrix(block, 1)
+    return block
+
+
+def _check_declared(name: str, shape: Shape, declared: Shape) -> None:
+    if len(shape) != len(declared) or (np.abs(np.subtract(shape, declared)) > 0).any():
+        raise InputError(
+            f"A block of {name} has shape {shape}, but the Dask array declares {declared}. "
+            f"Correct its chunks, or call {name}.compute_chunk_sizes()."
+        )
 
 
 def partitions(workers: Workers, X: Any, **others: Any) -> list[Partition]:
@@ -35,7 +64,7 @@ def partitions(workers: Workers, X: Any, **others: Any) -> list[Partition]:
     """
     from dask.base import is_dask_collection, persist
 
-    given = {"X": X} | others
+    given = {"X": X} | {name: eager_if_scalar(value) for name, value in others.items()}
     lazy = {name: in_rows(value, name) for name, value in given.items() if is_dask_collection(value)}
     # Together, so that they share their reads and shuffles.
     persisted = dict(zip(lazy, persist(*lazy.values()), strict=True))
@@ -61,22 +90,22 @@ def _pieces(workers: Workers, persisted: Any) -> list[Remote]:
     return list(compute(*delayed) if workers.client is None else workers.client.compute(delayed))
 
 
-def _length(piece: Any) -> list[int]:
-    return [piece.shape[0]]
+def _shape(piece: Any) -> list[Shape]:
+    return [piece.shape]
 
 
 def _lengths(
     workers: Workers, collections: dict[str, Any], pieces: dict[str, list[Remote]]
 ) -> dict[str, list[int]]:
-    known = {
-        name: list(collection.chunks[0])
-        for name, collection in collections.items()
-        if is_array(collection) and collection.ndim and not np.isnan(collection.shape[0])
-    }
-    unknown = [name for name in collections if name not in known]
-    tasks = [(piece,) for name in unknown for piece in pieces[name]]
-    counts = iter(workers.add("length", _length, tasks) if tasks else ())
-    return known | {name: [next(counts) for _ in pieces[name]] for name in unknown}
+    shapes = iter(workers.add("shape", _shape, [(piece,) for name in collections for piece in pieces[name]]))
+    lengths = {}
+    for name, collection in collections.items():
+        found = [next(shapes) for _ in pieces[name]]
+        if is_array(collection):
+            for shape, rows in zip(found, collection.chunks[0], strict=True):
+                _check_declared(name, shape, (rows, *collection.shape[1:]))
+        lengths[name] = [shape[0] for shape in found]
+    return lengths
 
 
 def _recut(workers: Workers, pieces: list[Remote], lengths: list[int], spans: list[range]) -> list[Remote]:
@@ -94,15 +123,17 @@ def _recut(workers: Workers, pieces: list[Remote], lengths: list[int], spans: li
 
 
 def _joined(skip: int, count: int, *pieces: Any) -> Any:
-    arrays = [np.asarray(piece) for piece in pieces]
-    return np.concatenate([arrays[0][skip : skip + count], *(array[:count] for array in arrays[1:])])[:count]
+    arrays = [np.asanyarray(piece) for piece in pieces]
+    join: Any = np.ma.concatenate if any(map(np.ma.isMaskedArray, arrays)) else np.concatenate
+    return join([arrays[0][skip : skip + count], *(array[:count] for array in arrays[1:])])[:count]
 
 
 def _sent(workers: Workers, value: Any, name: str, spans: Sequence[range]) -> list[Remote]:
     if value is None or isinstance(value, int | float | np.number):
         return [value] * len(spans)
-    array = np.asarray(
-        value, object if isinstance(value, list | tuple) and isinstance(value[0], str) else None
-    )
+    has_words = isinstance(value, list | tuple) and any(isinstance(item, str) for item in value)
+    array = np.asanyarray(
+        value, object if has_words else None
+    )  # A mask must survive, as must NaN among words.
     checks.check_length(name, len(np.atleast_1d(array)), spans[-1].stop)
     return workers.send([array[span.start : span.stop] for span in spans])

@@ -153,6 +153,8 @@ def loss_pass(layout: Layout, formula: Formula, normalised: bool, rounded: bool)
 def score_pass(layout: Layout) -> Kernel:
     """out[i, c] = X[row i] · coef[c] + intercept[c], with `out` flat."""
     product, fetch = layout.products[0], layout.rows.fetch
+    # Of rows in order, a dense product fetches the first half, and the processor follows sparse ones by itself.
+    unfetched = 2 if layout.rows is sparse else 1
 
     def score_pass(
         X: Array, index: Array, first: int, coef: Array, intercept: Array, out: Array, ids: Array, z: Array
@@ -162,7 +164,7 @@ def score_pass(layout: Layout) -> Kernel:
         for start in range(0, n, size):
             count, next_out = min(size, n - start), out[start * outputs :]
             _next_rows(index, first, n, start, ids)
-            for i in range(0 if len(index) else size // 2, size):  # What an accumulation would fetch.
+            for i in range(0 if len(index) else unfetched * size // 2, size):
                 fetch(X, ids[size + i])
             product(X, ids, size, coef, z)
             if outputs == 1:

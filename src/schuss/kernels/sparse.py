@@ -102,7 +102,8 @@ def add_moments(X: Array, ids: Array, count: int, u: Array, table: Array) -> Non
     """As for dense rows, but `table` has one row per column of X and the sums leave out the zeros."""
     data, indices, _ = X
     for i in range(count):
-        fetch(X, ids[i + 4])
+        if ids[i + 4] != ids[i] + 4:
+            fetch(X, ids[i + 4])
         start, stop = extent(X, ids[i])
         if len(table) > _CACHED_COLUMNS:
             first, last = extent(X, ids[i + 2])

@@ -85,9 +85,10 @@ def _confirm(
     ahead, drifted = point.params + 2 * proposal.step, math.inf
     if complete and not loss.piecewise:
         drift = _largest_change(objective, hessian.rows, ahead - hessian.params)
-        # Past drift only scales the curvature. But a long step ahead may be the first of many.
-        if drift <= _SMALL_CHANGE or (drift < _LARGE_CHANGE and _is_short(objective, hessian, proposal)):
-            drifted = estimate * math.exp(max(drift - _SMALL_CHANGE, 0.0))
+        # Past drift only scales the curvature, and so the step. But a long step may be the first of many.
+        factor = math.exp(min(max(drift - _SMALL_CHANGE, 0.0), _LARGE_CHANGE))
+        if factor == 1 or (drift < _LARGE_CHANGE and _is_short(objective, hessian, factor * proposal.step)):
+            drifted = estimate * factor
         if drifted <= wanted and drifted < math.inf:
             return Verdict(drifted)
     plan = planner.full_plan(objective)
@@ -107,7 +108,7 @@ def _confirm(
         return Verdict(estimate)
     lost = _curvature_lost(objective, hessian, ahead)
     steady = lost <= _STEADY or loss.piecewise
-    if not steady and not _is_short(objective, hessian, proposal):
+    if not steady and not _is_short(objective, hessian, lost * proposal.step):
         lost = max(lost, _UNSTEADY)
     return Verdict(estimate * max(1.0, lost / _MEASURED), lost > 100 and certain > 1e3 * wanted, costly=True)
 
@@ -157,8 +158,8 @@ def _optimism(objective: Objective, directions: Directions) -> float:
     return worst
 
 
-def _is_short(objective: Objective, hessian: Hessian, proposal: Proposal) -> bool:
-    return _largest_change(objective, hessian.rows, 2 * proposal.step) <= _SMALL_CHANGE
+def _is_short(objective: Objective, hessian: Hessian, step: Floats) -> bool:
+    return _largest_change(objective, hessian.rows, 2 * step) <= _SMALL_CHANGE
 
 
 def _largest_change(objective: Objective, rows: Engine, change: Floats) -> float:

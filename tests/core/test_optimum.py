@@ -100,7 +100,7 @@ def test_an_outlying_row_does_not_fake_convergence(task, seed, factor):
 @pytest.mark.parametrize(("rows", "columns"), [(60, 700), (900, 600)])
 @pytest.mark.parametrize("task", ["regression", "binary"])
 def test_many_correlated_dense_columns(task, rows, columns, monkeypatch):
-    monkeypatch.setattr("schuss.solvers.plans.LARGEST_HEAD", 256)  # As if there were thousands.
+    monkeypatch.setattr("schuss.solvers.default.plans.LARGEST_HEAD", 256)  # As if there were thousands.
     rng = np.random.default_rng(2)
     X = rng.normal(size=(rows, 5)) @ rng.normal(size=(5, columns)) + rng.normal(size=(rows, columns)) + 3
     z = X[:, :20].sum(axis=1) - 60 + rng.normal(size=rows)
@@ -109,8 +109,8 @@ def test_many_correlated_dense_columns(task, rows, columns, monkeypatch):
 
 @pytest.mark.parametrize("task", ["regression", "binary", "multiclass"])
 def test_sparse_columns_beyond_the_dense_block(task, monkeypatch):
-    monkeypatch.setattr("schuss.solvers.plans.LARGEST_HEAD", 64)
-    monkeypatch.setattr("schuss.solvers.plans.LARGEST_CLASS_HEAD", 64)
+    monkeypatch.setattr("schuss.solvers.default.plans.LARGEST_HEAD", 64)
+    monkeypatch.setattr("schuss.solvers.default.plans.LARGEST_CLASS_HEAD", 64)
     rng = np.random.default_rng(3)
     levels = [np.minimum(rng.zipf(1.3, 4000), size) - 1 for size in (3, 20, 100, 150)]
     X = sparse.hstack([sparse.eye(level.max() + 1, format="csr")[level] for level in levels], format="csr")
@@ -120,7 +120,7 @@ def test_sparse_columns_beyond_the_dense_block(task, monkeypatch):
 
 
 def test_softmax_with_too_many_columns_for_every_pair_of_classes(monkeypatch):
-    monkeypatch.setattr("schuss.solvers.plans.LARGEST_CLASS_HEAD", 0)
+    monkeypatch.setattr("schuss.solvers.default.plans.LARGEST_CLASS_HEAD", 0)
     rng = np.random.default_rng(5)
     X = rng.lognormal(size=(6000, 30))
     Z = (X - X.mean(axis=0)) @ rng.normal(0, 0.4, (30, 5))

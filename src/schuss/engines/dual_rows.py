@@ -1,4 +1,4 @@
-"""The row-by-row half of the duality bound in solvers/duality.py, as functions of one block."""
+"""The row-by-row half of the duality bound in solvers/default/duality.py, as functions of one block."""
 
 from collections.abc import Sequence
 from dataclasses import replace

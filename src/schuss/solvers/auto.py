@@ -9,13 +9,13 @@ import numpy as np
 
 from schuss.data.block import Floats
 from schuss.formulas.losses import SHARP
-from schuss.solvers.descent import Descent, Outcome
+from schuss.solvers.default.descent import Descent, Outcome
+from schuss.solvers.default.planner import Planner
+from schuss.solvers.default.rounding import Rounding
+from schuss.solvers.default.stages import Stages, growing_samples
 from schuss.solvers.objective import Objective, Point
 from schuss.solvers.outputs import solve_separately
-from schuss.solvers.planner import Planner
 from schuss.solvers.protocol import Controls, Progress, Result
-from schuss.solvers.rounding import Rounding
-from schuss.solvers.stages import Stages, growing_samples
 
 DEFAULT_MAX_ITER = 2000
 _STEPS_PER_SAMPLE = 60
@@ -96,7 +96,7 @@ class _Fit:
         stages = growing_samples(objective, seed)
         rounding = Rounding(objective, Descent(Planner(stages, seed), self._watch), self._count)
         if objective.loss.kinked:
-            from schuss.solvers import dual_ascent
+            from schuss.solvers.default import dual_ascent
 
             if dual_ascent.suits(objective):
                 outcome = dual_ascent.ascend(objective, self.tol, rounding.width, seed, self._watch)

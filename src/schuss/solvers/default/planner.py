@@ -6,10 +6,9 @@ as much. So curvature never takes most of a fit's time, and a hard problem ends 
 
 import math
 
-from schuss.solvers import hessian
-from schuss.solvers.hessian import Hessian, Plan
-from schuss.solvers.objective import Objective, Point
-from schuss.solvers.plans import (
+from schuss.solvers.default import hessian
+from schuss.solvers.default.hessian import Hessian, Plan
+from schuss.solvers.default.plans import (
     MEASURE_OVERHEAD,
     STEP_OVERHEAD,
     Plans,
@@ -18,7 +17,8 @@ from schuss.solvers.plans import (
     is_wider,
     step_cost,
 )
-from schuss.solvers.stages import Stages
+from schuss.solvers.default.stages import Stages
+from schuss.solvers.objective import Objective, Point
 
 _MOVED = 0.02  # A fall in the objective by this share has changed the curvature.
 _SMALL_BUDGET = 3 * MEASURE_OVERHEAD

@@ -10,8 +10,8 @@ from scipy.linalg import blas, lapack
 
 from schuss.data.block import Floats, Indices
 from schuss.kernels.coordinates import coordinate_sweeps
-from schuss.solvers.directions import Directions, Pair, Proposal, SmoothDirections, pair_memory
-from schuss.solvers.hessian import Hessian
+from schuss.solvers.default.directions import Directions, Pair, Proposal, SmoothDirections, pair_memory
+from schuss.solvers.default.hessian import Hessian
 from schuss.solvers.objective import Objective, Point
 
 _DAMPING = 1e-14  # Keeps the model bounded below where the estimate is singular.

@@ -11,7 +11,7 @@ import numpy as np
 from schuss.data.block import Floats, Indices
 from schuss.engines.local import LocalEngine
 from schuss.engines.protocol import pass_cost
-from schuss.solvers.hessian import Plan, row_products_cost
+from schuss.solvers.default.hessian import Plan, row_products_cost
 from schuss.solvers.objective import Objective, Point
 
 LARGEST_HEAD = 4096

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.linalg import blas, eigh, lapack
 
 from schuss.data.block import Floats
-from schuss.solvers.hessian import Hessian
-from schuss.solvers.lowrank import woodbury
+from schuss.solvers.default.hessian import Hessian
+from schuss.solvers.default.lowrank import woodbury
+from schuss.solvers.default.score_space import correction
 from schuss.solvers.objective import Objective
-from schuss.solvers.score_space import correction
 
 # The smallest eigenvalue, against a unit diagonal, that products in each precision still resolve.
 _RESOLVED = {"float32": 1e-5, "float64": 1e-11}

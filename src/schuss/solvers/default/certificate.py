@@ -15,12 +15,12 @@ from schuss.data.block import Floats
 from schuss.engines.dual_rows import largest_change
 from schuss.engines.protocol import Engine
 from schuss.formulas.penalties import soft_threshold
-from schuss.solvers.directions import Directions, Proposal
-from schuss.solvers.duality import dual_bound
-from schuss.solvers.hessian import Hessian
+from schuss.solvers.default.directions import Directions, Proposal
+from schuss.solvers.default.duality import dual_bound
+from schuss.solvers.default.hessian import Hessian
+from schuss.solvers.default.planner import Planner
+from schuss.solvers.default.plans import is_complete
 from schuss.solvers.objective import Objective, Point
-from schuss.solvers.planner import Planner
-from schuss.solvers.plans import is_complete
 
 _MEASURED, _SAMPLED, _STRUCTURED = 2.0, 3.0, 10.0  # Safety factors, by the kind of Hessian.
 _PIECEWISE = 10.0  # A further one for a loss whose curvature jumps.

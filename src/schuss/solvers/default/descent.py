@@ -7,15 +7,15 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from schuss.data.block import Floats
-from schuss.solvers import line_search
-from schuss.solvers.certificate import Verdict, judge
-from schuss.solvers.directions import Directions, Proposal, remember
-from schuss.solvers.hessian import Hessian, Plan
+from schuss.solvers.default import line_search
+from schuss.solvers.default.certificate import Verdict, judge
+from schuss.solvers.default.directions import Directions, Proposal, remember
+from schuss.solvers.default.hessian import Hessian, Plan
+from schuss.solvers.default.planner import Planner
+from schuss.solvers.default.plans import is_complete
+from schuss.solvers.default.preconditioner import PrecisionError
+from schuss.solvers.default.proximal import directions_for
 from schuss.solvers.objective import Objective, Point
-from schuss.solvers.planner import Planner
-from schuss.solvers.plans import is_complete
-from schuss.solvers.preconditioner import PrecisionError
-from schuss.solvers.proximal import directions_for
 
 _MOST_FAILURES = 8  # Steps in a row that gain nothing.
 

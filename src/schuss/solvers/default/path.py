@@ -7,14 +7,14 @@ import numpy as np
 from schuss.data.block import Block, Floats
 from schuss.engines import sums
 from schuss.solvers.auto import DEFAULT_MAX_ITER, Auto
-from schuss.solvers.descent import Descent
-from schuss.solvers.directions import Directions, Pair
+from schuss.solvers.default.descent import Descent
+from schuss.solvers.default.directions import Directions, Pair
+from schuss.solvers.default.planner import Planner
+from schuss.solvers.default.preconditioner import PrecisionError
+from schuss.solvers.default.proximal import directions_for
+from schuss.solvers.default.stages import growing_samples
 from schuss.solvers.objective import Objective, Point
-from schuss.solvers.planner import Planner
-from schuss.solvers.preconditioner import PrecisionError
 from schuss.solvers.protocol import Controls
-from schuss.solvers.proximal import directions_for
-from schuss.solvers.stages import growing_samples
 
 _OUTLYING = 0.1
 

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.linalg.blas import daxpy
 
 from schuss.data.block import Floats
-from schuss.solvers.hessian import Hessian
+from schuss.solvers.default.hessian import Hessian
+from schuss.solvers.default.preconditioner import Preconditioner
 from schuss.solvers.objective import Objective, Point
-from schuss.solvers.preconditioner import Preconditioner
 
 _MOST_PAIRS, _FEWEST_PAIRS = 16, 8
 

@@ -12,7 +12,7 @@ from schuss.engines.dual_state import DualState
 from schuss.engines.local import LocalEngine
 from schuss.engines.sampling import generator
 from schuss.engines.sweeps import shuffled
-from schuss.solvers.descent import Outcome
+from schuss.solvers.default.descent import Outcome
 from schuss.solvers.objective import Objective, Point
 
 _FEWEST_COLUMNS, _MOST_ROWS_PER_COLUMN = 200, 40

@@ -14,7 +14,7 @@ from schuss.engines.protocol import Engine, pass_cost
 from schuss.engines.sampling import Importance
 from schuss.engines.sums import Bend, Columns
 from schuss.formulas.links import LOGIT, MULTINOMIAL
-from schuss.solvers import lowrank
+from schuss.solvers.default import lowrank
 from schuss.solvers.objective import Objective
 
 _ROWS_FOR_CLASSES = 2000

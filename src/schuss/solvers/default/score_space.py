@@ -10,7 +10,7 @@ import numpy as np
 
 from schuss.data.block import Floats
 from schuss.engines import sampling, sums
-from schuss.solvers.hessian import Hessian, class_curvature_blocks
+from schuss.solvers.default.hessian import Hessian, class_curvature_blocks
 from schuss.solvers.objective import Objective
 
 _MOST_CLASSES, _COLUMNS_PER_CLASS = 14, 4  # Its cost grows with the sixth power of the classes.

@@ -12,11 +12,11 @@ from dataclasses import replace
 from schuss.data.block import Floats
 from schuss.engines import dual_rows
 from schuss.engines.sampling import Importance
-from schuss.solvers import hessian
-from schuss.solvers.directions import Proposal
-from schuss.solvers.hessian import Plan
+from schuss.solvers.default import hessian
+from schuss.solvers.default.directions import Proposal
+from schuss.solvers.default.hessian import Plan
+from schuss.solvers.default.proximal import directions_for
 from schuss.solvers.objective import Objective, Point
-from schuss.solvers.proximal import directions_for
 
 _ROUNDS = 6
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from schuss.data.block import Floats
 from schuss.formulas.losses import SHARP
-from schuss.solvers.descent import Descent, Outcome
+from schuss.solvers.default.descent import Descent, Outcome
 from schuss.solvers.objective import Objective, Point
 
 Wanted = Callable[[Point], float]

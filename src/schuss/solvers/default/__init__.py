@@ -1,0 +1,1 @@
+"""The parts of the default solver. solvers/auto.py puts them together."""

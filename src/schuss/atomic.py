@@ -17,6 +17,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise InputError(f"{path} is a folder or a device, not a file that can be replaced.")
     draft = target.with_name(f".{secrets.token_hex(6)}.{target.name[-100:]}")
     try:
+        # Never more open than the file that it replaces: a kill leaves the draft behind.
+        draft.touch(target.stat().st_mode & 0o777 | 0o600 if target.exists() else 0o666, exist_ok=False)
         yield draft
         with draft.open("rb+") as written:
             os.fsync(written.fileno())

@@ -50,6 +50,7 @@ class _IfIncremental:
 
 class _LinearModel(BaseEstimator):  # type: ignore[misc]
     _task: ClassVar[Task]
+    _shortfall_warning: ClassVar[type[Warning]] = ConvergenceWarning  # For `compare`.
     warm_start: bool
     solver: Any
 

@@ -41,7 +41,7 @@ def enlarged(problem, rng):
     """The case at a size where samples matter: sorted, with two rare columns and some outlying rows."""
     rows = rng.integers(len(problem.y), size=ROWS)
     is_sparse = sparse.issparse(problem.X)
-    X, y = (problem.X.toarray() if is_sparse else problem.X)[rows, :12], problem.y[rows]
+    X, y = (problem.X.toarray() if is_sparse else problem.X)[rows, :11], problem.y[rows]
     centre = np.median(X, axis=0)
     X += (0.1 * np.median(np.abs(X - centre), axis=0) * rng.normal(size=X.shape)).astype(X.dtype)
     far = rng.choice(ROWS, 3, replace=False)

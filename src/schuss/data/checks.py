@@ -164,11 +164,21 @@ def _check_pointers(X: Any, lines: int) -> None:
         )
 
 
+def _parts_agree(X: Any) -> bool:
+    if X.format == "lil":
+        return len(X.rows) == X.shape[0] and list(map(len, X.rows)) == list(map(len, X.data))
+    if X.format == "dia":
+        return bool(X.data.ndim == 2 and X.offsets.shape == X.data.shape[:1])
+    return all(part.shape == X.data.shape for part in (X.coords if X.format == "coo" else [X.indices]))
+
+
 def compressed_rows(X: Any) -> Csr:
     """Any SciPy sparse matrix as CSR with sound row pointers. Column indices are still to be checked."""
     check_shape(X.shape)
     rows, columns = X.shape
     # SciPy's conversions trust these arrays, and would write out of bounds.
+    if X.format in ("dia", "lil", "coo", "csc") and not _parts_agree(X):
+        raise InputError("X is a damaged sparse matrix: its data do not fit its indices.")
     if X.format == "csc":
         _check_pointers(X, columns)
         _check_range(X.indices[: X.indptr[-1]], rows, "row")

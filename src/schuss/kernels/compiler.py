@@ -1,13 +1,16 @@
 """Numba's flags and disk cache, set in one place."""
 
 import hashlib
+import pickle
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
@@ -21,6 +24,32 @@ _FLAGS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
     "_nrt": False,
 }
+# Read now: after an upgrade under a running process, its old code must not be cached as the new.
+_SOURCES = {
+    f"schuss.{folder}.{path.stem}": path.read_bytes()
+    for folder in ("formulas", "kernels")
+    for path in (Path(__file__).parents[1] / folder).glob("*.py")
+}
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Numba's cache, except that a full disk or a damaged file costs only a compilation."""
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        # Numba adds a pickle of the closure, which changes once there are .pyc files. The name covers that.
+        return sig, codegen.magic_tuple()
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with suppress(OSError):
+            try:
+                return super().load_overload(sig, target_context)
+            except (EOFError, pickle.UnpicklingError):
+                self.flush()
+        return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            super().save_overload(sig, data)
 
 
 def once(factory: Function) -> Function:
@@ -54,8 +83,7 @@ def _source_digest(module: str) -> str:
             seen.add(name)
             for value in vars(sys.modules[name]).values():
                 waiting.append(str(getattr(value, "__module__", None) or getattr(value, "__name__", "")))
-    sources = [Path(str(sys.modules[name].__file__)).read_bytes() for name in sorted(seen)]
-    return hashlib.sha256(b"".join(sources)).hexdigest()
+    return hashlib.sha256(b"".join(_SOURCES[name] for name in sorted(seen))).hexdigest()
 
 
 def kernel(function: Function, *variant: object) -> Function:
@@ -70,7 +98,7 @@ def kernel(function: Function, *variant: object) -> Function:
     modules = {function.__module__} | {part.__module__ for part in closed_over if callable(part)}
     identity = repr((variant, [_source_digest(name) for name in sorted(modules)], numba.config.BOUNDSCHECK))
     function.__qualname__ = f"{function.__name__}_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
-    try:
-        return cast(Function, numba.njit(cache=True, nogil=True, **_FLAGS)(function))
-    except RuntimeError:  # No folder is writable.
-        return cast(Function, numba.njit(nogil=True, **_FLAGS)(function))
+    compiled = numba.njit(nogil=True, **_FLAGS)(function)
+    with suppress(RuntimeError):  # No folder is writable.
+        compiled._cache = _Cache(function)
+    return cast(Function, compiled)

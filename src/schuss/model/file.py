@@ -33,6 +33,11 @@ def _checksum(description: str, tensors: Tensors) -> str:
     return digest.hexdigest()
 
 
+def _as_tensor(text: str) -> np.ndarray:
+    """Safetensors limits its header to 100 MB, which the levels of a table can pass."""
+    return np.frombuffer(text.encode(), np.uint8)
+
+
 def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     content = {field.name: getattr(model, field.name) for field in fields(model)}
     params = content.pop("params")
@@ -41,7 +46,7 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
         intercept=params[:, -1],
         settings=storable(vars(model.settings)),
         records=model.records._asdict(),
-        schema=None if model.schema is None else json.dumps(model.schema.to_json()),
+        schema=None if model.schema is None else _as_tensor(json.dumps(model.schema.to_json())),
     )
     tensors: Tensors = {}
     try:
@@ -108,7 +113,9 @@ def _build(content: dict[str, Any]) -> Model:
         params=np.column_stack((coef, intercept)),
         settings=Settings(**content["settings"]),
         records=Records(**content["records"]),
-        schema=None if content["schema"] is None else Schema.from_json(json.loads(content["schema"])),
+        schema=None
+        if content["schema"] is None
+        else Schema.from_json(json.loads(content["schema"].tobytes())),
     )
     model = Model(**content)
     _require(np.isfinite(model.params).all(), "coefficients")

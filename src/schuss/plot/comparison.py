@@ -46,8 +46,6 @@ def compare(
     """
     if isinstance(estimator, type) or not hasattr(estimator, "_settings"):
         raise InputError(f"compare needs a LinearRegressor() or LinearClassifier(), not {estimator!r}.")
-    from sklearn.exceptions import ConvergenceWarning
-
     clock_label(against)
     settings, parameters = estimator._settings(), estimator.get_params(deep=False)
     # A table is encoded once, with the columns that the most penalised variant can use.
@@ -63,5 +61,5 @@ def compare(
         vars(models[label]).update({name: getattr(result.model.settings, name) for name in parameters})
         models[label].model_ = result.model
         if result.shortfall:
-            warnings.warn(f"{label}: {result.shortfall}", ConvergenceWarning, stacklevel=2)
+            warnings.warn(f"{label}: {result.shortfall}", estimator._shortfall_warning, stacklevel=2)
     return Comparison(loss({label: models.get(label) for label in results}, against, ax=ax), models, diverged)

@@ -108,7 +108,7 @@ def _checked_sparse(matrix: Any, name: str) -> Any:
     if max(matrix.shape) > MAX_INDEX:
         raise InputError(f"{name} has shape {matrix.shape}, above the limit of {MAX_INDEX:,} either way.")
     if matrix.format != "coo":  # That format checks its indices when it is built.
-        if (np.diff(matrix.indptr) < 0).any():
+        if (matrix.indptr[1:] < matrix.indptr[:-1]).any():  # A difference could overflow.
             raise InputError(f"the sparse matrix {name} is damaged.")
         matrix.check_format(full_check=True)
     return matrix

@@ -39,7 +39,10 @@ class Running(NamedTuple):
 
     @classmethod
     def read(cls, record: Record, outputs: int, columns: int) -> "Running":
-        return cls(*map(checked, [record] * 3, cls._fields, _shapes(outputs, columns)))
+        running = cls(*map(checked, [record] * 3, cls._fields, _shapes(outputs, columns)))
+        if not (0 <= running.totals[layout.ROWS] < 2**53 and running.weight >= 0):
+            raise ModelFileError("The model's state for partial_fit is damaged: bad weight or rows.")
+        return running
 
     @classmethod
     def from_fit(cls, record: Record, outputs: int, spread: Floats) -> "Running":

@@ -55,6 +55,8 @@ def _restore(stepper: Sweeper, kept: dict[str, Floats], memory: Any, rule: str) 
         if not (isinstance(memory, dict) and getattr(memory.get(name), "shape", None) == array.shape):
             raise ModelFileError(f"The model's state for partial_fit is damaged: bad {name}.")
     clock = memory["clock"]
+    if not all(0 <= clock[count] <= NEVER for count in (sweep.STEP, sweep.LEFT, sweep.AVERAGED)):
+        raise ModelFileError("The model's state for partial_fit is damaged: bad clock.")
     stepper.clock[sweep.STEP] = clock[sweep.STEP]
     if memory.get("rule") == rule and (clock[sweep.AVERAGED] == 0 or stepper.stepping.averages):
         stepper.clock[sweep.AVERAGED :], kept["memory"][:] = clock[sweep.AVERAGED :], memory["memory"]

@@ -76,8 +76,8 @@ def relative_gap(problem, coef, intercept, optimum, alpha):
     return (f - optimum.f_star) / (optimum.f_null - optimum.f_star)
 
 
-def solve(problem, alpha=1e-4):
-    """Return the optimum for alpha > 0, or raise if Newton does not converge."""
+def solve(problem, alpha=1e-4, start=None):
+    """Return the optimum, or raise if Newton does not converge. A `start` (coef, intercept) only saves steps."""
     task = problem.task
     X, Y, s = _unpack(problem, np.float64)
     Z, centre, scale, ridge = _design(X, s, alpha)
@@ -88,6 +88,9 @@ def solve(problem, alpha=1e-4):
     else:
         theta[-1] = np.log(prior / (1 - prior) if task == "binary" else prior)
     f_null = objective(problem, theta[:-1], theta[-1], alpha)
+    if start is not None:
+        coef = np.reshape(start[0], theta[:-1].shape)
+        theta = np.vstack((coef * scale[:, None], start[1] + centre @ coef))
 
     def value(t):
         return s @ _loss(task, Z @ t, Y)[0] + 0.5 * (ridge @ t**2).sum()

@@ -59,20 +59,27 @@ def enlarged(problem, rng):
 
 @pytest.mark.parametrize("name", CASES)
 def test_hard_case_at_a_size_where_samples_matter(name):
-    assert_optimal(enlarged(CASES[name](), np.random.default_rng(0)), 1e-6)
+    problem = enlarged(CASES[name](), np.random.default_rng(0))
+    model = fit(problem, 1e-6)
+    best = reference.solve(problem, 1e-6, (model.coef_.T, model.intercept_))
+    assert model.converged_
+    assert reference.relative_gap(problem, model.coef_.T, model.intercept_, best, 1e-6) <= 1e-6
 
 
-@pytest.mark.parametrize("task", ["regression", "binary"])
-def test_two_columns_that_differ_in_a_few_rows(task):
+@pytest.mark.parametrize(("seed", "count"), [(1, 4), (2, 12), (7, 40)])
+@pytest.mark.parametrize(
+    ("task", "alpha"), [("regression", 0), ("regression", 1e-9), ("binary", 1e-9), ("binary", 1e-13)]
+)
+def test_two_columns_that_differ_in_a_few_rows(task, alpha, seed, count):
     """No column is rare, so only the difference shows that a sample missed something."""
-    rng = np.random.default_rng(1)
+    rng = np.random.default_rng(seed)
     X = rng.normal(size=(ROWS, 5))
     X[:, 1] = X[:, 0]
-    marked = rng.choice(ROWS, 4, replace=False)
+    marked = rng.choice(ROWS, count, replace=False)
     X[marked, 1] += 1
     z = X[:, 0] + 0.1 * X[:, 2] + 30 * (X[:, 1] - X[:, 0])
     y = z + rng.normal(size=ROWS) if task == "regression" else (z + rng.logistic(size=ROWS) > 0) * 1
-    assert_optimal(Problem(X, y, None, task), 1e-9)
+    assert_optimal(Problem(X, y, None, task), alpha)
 
 
 @pytest.mark.parametrize("factor", [1e4, 1e6, 1e9])

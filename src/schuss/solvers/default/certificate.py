@@ -65,11 +65,15 @@ def judge(
         )
     if estimate > wanted:
         return Verdict(min(certain, estimate), proposal.outgrown)
-    if objective.has_l1:  # Coordinate descent may have missed a flat direction of its own model.
-        better = directions.propose(objective, point, careful=True)
-        estimate = (estimate + _SAMPLED * max(better.decrease - proposal.decrease, 0.0)) * better.doubt
+    if objective.has_l1 or (directions.pairs and not objective.loss.quadratic):
+        plain = directions.propose(objective, point, careful=True)
+        estimate += _SAMPLED * max(plain.decrease - proposal.decrease, 0.0)
+        estimate *= plain.doubt if objective.has_l1 else 1.0
         if estimate > wanted:
-            return Verdict(min(certain, estimate), costly=True, proposal=better)
+            misled = plain.decrease > _NEARLY_CERTAIN * proposal.decrease
+            return Verdict(
+                min(certain, estimate), misled and complete, objective.has_l1, plain if misled else None
+            )
     if (objective.loss.quadratic and complete) or not objective.loss.convex:
         return Verdict(min(certain, estimate))
     verdict = _confirm(objective, point, hessian, proposal, planner, estimate, certain, wanted)
@@ -110,7 +114,7 @@ def _confirm(
     steady = lost <= _STEADY or loss.piecewise
     if not steady and not _is_short(objective, hessian, lost * proposal.step):
         lost = max(lost, _UNSTEADY)
-    return Verdict(estimate * max(1.0, lost / _MEASURED), lost > 100 and certain > 1e3 * wanted, costly=True)
+    return Verdict(estimate * max(_MEASURED, lost), lost > 100 and certain > 1e3 * wanted, costly=True)
 
 
 def _steepest_gradient(objective: Objective, point: Point, hessian: Hessian) -> Floats:

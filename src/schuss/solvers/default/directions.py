@@ -33,7 +33,10 @@ class Directions(Protocol):
     gain: float  # The factor by which the last proposal took the inverse of the estimate to be too small.
 
     def propose(self, objective: Objective, point: Point, careful: bool) -> Proposal:
-        """`careful` is set when the decrease may end the descent."""
+        """`careful` is for a decrease that may end the descent.
+
+        It leaves out the pairs, which may remember curvature that has drained away since.
+        """
 
 
 def pair_memory(objective: Objective) -> deque[Pair]:
@@ -51,25 +54,25 @@ def remember(pairs: deque[Pair], before: Point, after: Point) -> None:
 
 class SmoothDirections:
     def __init__(self, hessian: Hessian, objective: Objective) -> None:
-        self.hessian, self.pairs = hessian, pair_memory(objective)
-        self.gain = 1.0
         self.preconditioner = Preconditioner(hessian, objective)
+        self.hessian, self.pairs, self.gain = self.preconditioner.hessian, pair_memory(objective), 1.0
 
     def propose(self, objective: Objective, point: Point, careful: bool) -> Proposal:
         """The two-loop recursion (Nocedal and Wright, algorithm 7.4)."""
-        remainder, shares = -point.gradient.ravel(), []
-        for pair in reversed(self.pairs):
+        remainder, shares, pairs = -point.gradient.ravel(), [], () if careful else self.pairs
+        for pair in reversed(pairs):
             shares.append(np.dot(pair.step.ravel(), remainder) / pair.product)
             daxpy(pair.change.ravel(), remainder, a=-shares[-1])
         # The newest pair sets the preconditioner's overall size.
         step = self.preconditioner.solve(remainder.reshape(point.params.shape)).ravel()
-        if self.pairs:
-            last = self.pairs[-1]
+        if pairs:
+            last = pairs[-1]
             self.gain = last.product / (
                 float(np.vdot(last.change, self.preconditioner.solve(last.change))) or last.product
             )
-            step *= self.gain
-        for pair, share in zip(self.pairs, reversed(shares), strict=True):
+        if self.pairs:
+            step *= max(self.gain, 1.0) if careful else self.gain
+        for pair, share in zip(pairs, reversed(shares), strict=True):
             daxpy(pair.step.ravel(), step, a=share - np.dot(pair.change.ravel(), step) / pair.product)
         doubt = 1.0 if self.hessian.factors is None else self.hessian.factors.doubt
         return Proposal(

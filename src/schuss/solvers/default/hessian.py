@@ -53,7 +53,9 @@ class Hessian:
     # These two tell how stale the estimate is: the diagonal summed over the classes, and the same elsewhere.
     column_curvature: Floats
     column_curvature_at: Callable[[Floats], Floats]
-    remeasure: Callable[[Floats], Floats] | None  # From directions in `gram` to their curvature on all rows.
+    remeasure: (
+        Callable[[Objective, Floats], Floats] | None
+    )  # The curvature of directions in `gram`, on all rows.
     factors: lowrank.Factors | None = None  # Added to A.
 
     def centred(self, gradient: Floats) -> Floats:
@@ -152,7 +154,7 @@ def measure(
         classes /= np.trace(classes) or 1.0
     columns = Columns(objective.used[head], centre[head], scale)
 
-    def remeasure(basis: Floats) -> Floats:
+    def remeasure(objective: Objective, basis: Floats) -> Floats:
         products = objective.engine.sum(
             sums.projected_gram, columns, bend, basis, passes=4 + 0.1 * basis.shape[1]
         )

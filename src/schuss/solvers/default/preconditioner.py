@@ -1,6 +1,7 @@
 """Solving with an estimated Hessian plus the L2 penalty."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import blas, eigh, lapack
@@ -15,6 +16,8 @@ from schuss.solvers.objective import Objective
 _RESOLVED = {"float32": 1e-5, "float64": 1e-11}
 _CLASS_STEP = 1.4  # Class eigenvalues within this ratio share one factorisation.
 
+Remeasure = Callable[[Floats], Floats | None]
+
 
 class PrecisionError(Exception):
     """Single precision cannot resolve this Hessian."""
@@ -22,7 +25,7 @@ class PrecisionError(Exception):
 
 class Preconditioner:
     def __init__(self, hessian: Hessian, objective: Objective) -> None:
-        self.hessian, self.emphasis = hessian, objective.emphasis
+        self.hessian, self.objective, self.emphasis = hessian, objective, objective.emphasis
         self.l2 = hessian.spread(objective.penalty.l2)
         self.rotation: Floats | None = None
         self.groups: list[tuple[slice | np.ndarray, Callable[[Floats], Floats]]] = []
@@ -39,6 +42,14 @@ class Preconditioner:
             hessian, objective, (self.rotation * _CLASS_STEP**levels) @ self.rotation.T
         )
 
+    def _remeasure(self, basis: Floats) -> Floats | None:
+        """From here on the estimate rests on all rows, so all of them must be watched for drift."""
+        if self.hessian.remeasure is None:
+            return None
+        products = self.hessian.remeasure(self.objective, basis)
+        self.hessian = replace(self.hessian, rows=self.objective.engine)
+        return products
+
     def _add_group(self, rows: slice | np.ndarray, strength: float) -> None:
         hessian = self.hessian
         total = strength * hessian.diagonal + self.l2
@@ -47,7 +58,7 @@ class Preconditioner:
         if hessian.factors is not None:
             coupled, solve_coupled = slice(-1), woodbury(hessian.factors, strength, total[:-1])
         elif len(hessian.head):
-            solve_scaled = _head_solver(hessian, strength, self.l2[hessian.head])
+            solve_scaled = _head_solver(hessian, strength, self.l2[hessian.head], self._remeasure)
             coupled = slice(len(hessian.head)) if hessian.head[-1] == len(hessian.head) - 1 else hessian.head
 
             def solve_coupled(gradient: Floats) -> Floats:
@@ -77,7 +88,9 @@ class Preconditioner:
         return self.hessian.uncentred_step(centred)
 
 
-def _head_solver(hessian: Hessian, strength: float, l2: Floats) -> Callable[[Floats], Floats]:
+def _head_solver(
+    hessian: Hessian, strength: float, l2: Floats, remeasure: Remeasure
+) -> Callable[[Floats], Floats]:
     """A function that solves, row by row, with strength·gram plus the penalty."""
     ridge = l2 * hessian.scale**2
 
@@ -94,7 +107,7 @@ def _head_solver(hessian: Hessian, strength: float, l2: Floats) -> Callable[[Flo
         return lambda rows: _cholesky_solve(factor, rows)
     if hessian.plan.dtype == "float32":
         raise PrecisionError
-    directions, curvatures = _resolved_spectrum(matrix(), hessian, strength, ridge)
+    directions, curvatures = _resolved_spectrum(matrix(), hessian, strength, ridge, remeasure)
     return lambda rows: (rows @ directions / curvatures) @ directions.T
 
 
@@ -115,7 +128,7 @@ def _pin_common_shift(matrix: Floats, hessian: Hessian) -> None:
 
 
 def _resolved_spectrum(
-    matrix: Floats, hessian: Hessian, strength: float, ridge: Floats
+    matrix: Floats, hessian: Hessian, strength: float, ridge: Floats, remeasure: Remeasure
 ) -> tuple[Floats, Floats]:
     """Eigenvectors and eigenvalues of a nearly singular matrix, less its true null space.
 
@@ -124,10 +137,10 @@ def _resolved_spectrum(
     """
     curvatures, directions = eigh(matrix, driver="evd", overwrite_a=True, check_finite=False)
     flat = curvatures < 10 * _RESOLVED["float64"] * strength
-    if hessian.remeasure is None or not flat.any():
-        return directions, np.maximum(curvatures, 1e-13 * strength)
     basis = directions[:, flat]
-    measured, turn = np.linalg.eigh(strength * hessian.remeasure(basis) + basis.T @ (ridge[:, None] * basis))
+    if not flat.any() or (products := remeasure(basis)) is None:
+        return directions, np.maximum(curvatures, 1e-13 * strength)
+    measured, turn = np.linalg.eigh(strength * products + basis.T @ (ridge[:, None] * basis))
     basis = basis @ turn
     # A column far from zero was rounded relative to its size, not its spread.
     offsets = (hessian.centre[hessian.head] * hessian.scale) ** 2 * hessian.diagonal[-1]

@@ -126,6 +126,24 @@ def test_sparse_columns_beyond_the_dense_block(task, monkeypatch):
     assert_optimal(Problem(X, y.get(task, (Z + rng.gumbel(size=Z.shape)).argmax(1)), None, task), 1e-5)
 
 
+@pytest.mark.parametrize("rows", [20_000, 100_000])
+@pytest.mark.parametrize("seed", range(3))
+def test_least_squares_with_an_outlying_row_that_samples_miss(rows, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, 40))
+    X[:, ::2] = rng.standard_cauchy((rows, 20))
+    y = X @ rng.normal(size=40) + rng.normal(size=rows)
+    X[rows // 3] *= 1e6
+    assert_optimal(Problem(X, y, None, "regression"), 5e-5)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_few_separable_rows_in_huge_units(seed):
+    rng = np.random.default_rng(seed)
+    X = (rng.normal(size=(8, 40)) + 1e5 * (rng.random(40) < 0.3)) * 10 ** rng.uniform(-4, 5, 40)
+    assert_optimal(Problem(X, np.arange(8) % 2, 10 ** rng.uniform(-2, 2, 8), "binary"), 10.0)
+
+
 def test_softmax_with_too_many_columns_for_every_pair_of_classes(monkeypatch):
     monkeypatch.setattr("schuss.solvers.default.plans.LARGEST_CLASS_HEAD", 0)
     rng = np.random.default_rng(5)

@@ -19,6 +19,8 @@ def as_labels(y: Any) -> Labels:
     """One label per row, none of them missing."""
     if is_sparse(y):
         raise InputError("y must be dense, not a sparse matrix. Pass y.toarray().")
+    if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
+        raise _missing(int(np.argwhere(np.ma.getmaskarray(y))[0, 0]))
     labels = np.asarray(y)
     if labels.dtype.kind == "U" and isinstance(y, list | tuple) and not all(isinstance(v, str) for v in y):
         labels = np.asarray(y, object)  # NumPy would have turned NaN into the word "nan".

@@ -215,22 +215,28 @@ def class_gram(block: Block, columns: Columns | Projection, dtype: str, params: 
 class Triangle:
     """The R of a QR factorisation. Adding two gives the R of their rows stacked."""
 
-    R: Floats
+    pieces: tuple[Floats, ...]
+
+    @property
+    def R(self) -> Floats:
+        return np.asarray(np.linalg.qr(np.vstack(self.pieces), mode="r"))
 
     def __add__(self, other: "Triangle") -> "Triangle":
-        return Triangle(np.asarray(np.linalg.qr(np.vstack((self.R, other.R)), mode="r")))
+        """A factorisation costs the width cubed however few rows are new, so it waits for enough of them."""
+        both = Triangle(self.pieces + other.pieces)
+        return both if sum(map(len, both.pieces)) < 2 * both.pieces[0].shape[1] else Triangle((both.R,))
 
 
 def triangle(block: Block, columns: Columns, y_shift: Floats) -> Triangle:
     """Factorise √u·[x, y − offset − y_shift]."""
     width = len(columns.index) + block.y.shape[1]
-    result = Triangle(np.empty((0, width)))
+    result = Triangle((np.empty((0, width)),))
     size = max(compiled.CHUNK_ENTRIES // width, 8 * width)
     for start in range(0, len(block), size):
         chunk = block.part(start, start + size)
         y = on_host(chunk.y if chunk.offset is None else chunk.y - chunk.offset) - y_shift
         y *= np.sqrt(on_host(chunk.weights()))[:, None]
-        result += Triangle(np.hstack((on_host(columns.design(chunk))[:, :-1], y)))
+        result += Triangle((np.hstack((on_host(columns.design(chunk))[:, :-1], y)),))
     return result
 
 
@@ -249,7 +255,7 @@ def residual_products(block: Block, columns: Columns, params: Floats) -> Array:
             residual -= on_host(chunk.offset)
         residual *= on_host(chunk.weights())[:, None]
         total += np.column_stack((residual.T @ ((x - columns.shift) * columns.scale), residual.sum(axis=0)))
-    return total  # type: ignore[return-value]
+    return total
 
 
 def residual_histogram(block: Block, params: Floats, edges: Floats) -> Floats:
@@ -257,4 +263,4 @@ def residual_histogram(block: Block, params: Floats, edges: Floats) -> Floats:
     residual = np.clip(np.abs(on_host(block.y - scores(block, params))[:, 0]), edges[0], edges[-1])
     bins = np.log(residual / edges[0]) * ((len(edges) - 1) / np.log(edges[-1] / edges[0]))
     weight = None if block.weight is None else on_host(block.weight)
-    return np.bincount(np.minimum(bins.astype(np.intp), len(edges) - 2), weight, len(edges) - 1) * 1.0
+    return np.bincount(np.minimum(bins.astype(np.intp), len(edges) - 2), weight, len(edges) - 1).astype(float)

@@ -94,7 +94,7 @@ class Objective:
     def total(self, values: Floats) -> float:
         if self.emphasis is not None:
             return float(values @ self.emphasis)
-        return sum(values.tolist())  # type: ignore[no-any-return]
+        return sum(values.tolist())
 
     def span(self, values: Floats) -> float:
         """The gap's denominator: how far `values` lie below the intercept-only model's.

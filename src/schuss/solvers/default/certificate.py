@@ -14,12 +14,13 @@ import numpy as np
 from schuss.data.block import Floats
 from schuss.engines.dual_rows import largest_change
 from schuss.engines.protocol import Engine
+from schuss.engines.sums import Bend
 from schuss.formulas.penalties import soft_threshold
 from schuss.solvers.default.directions import Directions, Proposal
 from schuss.solvers.default.duality import dual_bound
 from schuss.solvers.default.hessian import Hessian
 from schuss.solvers.default.planner import Planner
-from schuss.solvers.default.plans import is_complete
+from schuss.solvers.default.plans import is_complete, step_cost
 from schuss.solvers.objective import Objective, Point
 
 _MEASURED, _SAMPLED, _STRUCTURED = 2.0, 3.0, 10.0  # Safety factors, by the kind of Hessian.
@@ -31,6 +32,8 @@ _LARGE_CHANGE = 5.0
 _NEARLY_CERTAIN = 20.0  # From here another step or two cost less than any other check.
 _STEADY = 2.5  # The most that a column's curvature may have fallen.
 _UNSTEADY = 1e6
+_EXHAUSTED = 1e-15  # Of the objective: no step will gain more.
+_FEW_ROWS, _CHEAP_STEP = 15, 2e6  # Per column, and nanoseconds.
 _QUICK_STEPS = 20
 
 
@@ -51,33 +54,48 @@ def judge(
 ) -> Verdict:
     """Bound the excess. Work stops once it is clear whether the bound is within `wanted`, which may be infinite."""
     hessian = directions.hessian
-    gradient = _steepest_gradient(objective, point, hessian)
-    certain = min(max(point.value, 0.0), _penalty_bound(objective, point, gradient, proposal))
+    gradient = _steepest_gradient(objective, point, hessian.centre)
+    certain = _penalty_bound(objective, point, gradient)
+    if objective.fit_intercept and certain < point.value:
+        certain += max(
+            _MEASURED * proposal.decrease,
+            _STRUCTURED * _intercept_excess(objective, point, hessian.column_curvature[-1]),
+        )
+        # That rests on the estimate's centre. With few rows, or after a long fall, it may be far out of date.
+        few_rows = (
+            objective.engine.shape.rows < _FEW_ROWS * objective.size and step_cost(objective) < _CHEAP_STEP
+        )
+        if certain <= wanted and (few_rows or planner.last_value > 3 * point.value):
+            certain = max(certain, _fresh_penalty_bound(objective, point))
+    certain = min(certain, max(point.value, 0.0))
     if certain <= wanted < math.inf:
         return Verdict(certain)
     complete = is_complete(hessian.plan, objective)
     all_rows = hessian.plan.rows >= objective.engine.shape.rows
     estimate = proposal.decrease * (_STRUCTURED if not complete else _MEASURED if all_rows else _SAMPLED)
+    unmeasured = 0.0
     if estimate <= wanted:
-        estimate *= 1.0 if objective.has_l1 else proposal.doubt
-        estimate = estimate * _optimism(objective, directions) + _unmeasured_excess(
-            objective, gradient, hessian
-        )
+        estimate *= _optimism(objective, directions) * (1.0 if objective.has_l1 else proposal.doubt)
+        unmeasured = _unmeasured_excess(objective, gradient, hessian)
+        wanted -= unmeasured
     if estimate > wanted:
-        return Verdict(min(certain, estimate), proposal.outgrown)
-    if objective.has_l1 or (directions.pairs and not objective.loss.quadratic):
+        return Verdict(min(certain, estimate + unmeasured), proposal.outgrown)
+    if objective.has_l1 or directions.pairs:
         plain = directions.propose(objective, point, careful=True)
         estimate += _SAMPLED * max(plain.decrease - proposal.decrease, 0.0)
         estimate *= plain.doubt if objective.has_l1 else 1.0
         if estimate > wanted:
             misled = plain.decrease > _NEARLY_CERTAIN * proposal.decrease
             return Verdict(
-                min(certain, estimate), misled and complete, objective.has_l1, plain if misled else None
+                min(certain, estimate + unmeasured),
+                misled and complete,
+                objective.has_l1,
+                plain if misled else None,
             )
     if (objective.loss.quadratic and complete) or not objective.loss.convex:
-        return Verdict(min(certain, estimate))
+        return Verdict(min(certain, estimate + unmeasured))
     verdict = _confirm(objective, point, hessian, proposal, planner, estimate, certain, wanted)
-    return verdict._replace(excess=min(certain, verdict.excess))
+    return verdict._replace(excess=min(certain, verdict.excess + unmeasured))
 
 
 def _confirm(
@@ -95,12 +113,19 @@ def _confirm(
             drifted = estimate * factor
         if drifted <= wanted and drifted < math.inf:
             return Verdict(drifted)
-    plan = planner.full_plan(objective)
+    plan = planner.full_plan(objective, at_any_cost=proposal.decrease < _EXHAUSTED * point.value)
     if plan is not None or not complete or loss.piecewise:
         if min(certain, drifted) <= _NEARLY_CERTAIN * wanted < math.inf:
             return Verdict(drifted)
-        if complete and not loss.piecewise and hessian.params is not point.params and wanted < math.inf:
-            return Verdict(drifted, stale=True)
+    renewable = plan is not None or hessian.plan.cost <= 2 * step_cost(objective)
+    if (
+        renewable
+        and complete
+        and not loss.piecewise
+        and hessian.params is not point.params
+        and wanted < math.inf
+    ):
+        return Verdict(drifted, stale=True)
     if plan is not None:
         bound = dual_bound(objective, point, proposal, plan, hessian.centre, min(wanted, certain))
         return Verdict(bound, stale=complete, costly=True)
@@ -117,19 +142,38 @@ def _confirm(
     return Verdict(estimate * max(_MEASURED, lost), lost > 100 and certain > 1e3 * wanted, costly=True)
 
 
-def _steepest_gradient(objective: Objective, point: Point, hessian: Hessian) -> Floats:
+def _steepest_gradient(objective: Objective, point: Point, centre: Floats) -> Floats:
     """The smallest subgradient, in centred coordinates."""
-    gradient: Floats = hessian.centred(point.gradient).reshape(point.params.shape)
+    gradient = point.gradient.copy()
+    gradient[:, :-1] -= gradient[:, -1:] * centre
     if objective.emphasis is not None:
         gradient /= np.sqrt(objective.emphasis)[:, None]
     if not objective.has_l1:
         return gradient
     l1 = objective.penalty.l1
-    return np.where(point.params == 0, soft_threshold(gradient, l1), gradient + l1 * np.sign(point.params))
+    return np.asarray(
+        np.where(point.params == 0, soft_threshold(gradient, l1), gradient + l1 * np.sign(point.params))
+    )
 
 
-def _penalty_bound(objective: Objective, point: Point, gradient: Floats, proposal: Proposal) -> float:
-    """What the penalty alone guarantees, plus the unpenalised intercept's part, which the Hessian's estimate covers.
+def _intercept_excess(objective: Objective, point: Point, curvature: float) -> float:
+    """Twice what a Newton step in the intercept would gain. No penalty holds it."""
+    slopes = point.gradient[:, -1] / (1.0 if objective.emphasis is None else np.sqrt(objective.emphasis))
+    return objective.outputs * float(slopes @ slopes) / (float(curvature) or 1e-300)
+
+
+def _fresh_penalty_bound(objective: Objective, point: Point) -> float:
+    moments = objective.moments
+    if not objective.loss.quadratic:
+        moments = objective.moments_of(
+            objective.engine, Bend(objective.loss, objective.widened(point.params))
+        )
+    bound = _penalty_bound(objective, point, _steepest_gradient(objective, point, moments.mean))
+    return bound + _intercept_excess(objective, point, moments.weight / objective.moments.weight)
+
+
+def _penalty_bound(objective: Objective, point: Point, gradient: Floats) -> float:
+    """What the penalty alone guarantees, at the best intercept.
 
     Under L2 that is ‖g‖² / (2·l2). Under L1 it is g·(w − w*), as the optimum's penalty is below the objective here.
     """
@@ -138,7 +182,7 @@ def _penalty_bound(objective: Objective, point: Point, gradient: Floats, proposa
         bound = 0.5 * float(np.vdot(pull, pull / l2))
     if objective.has_l1 and l1.all():
         bound = min(bound, float(np.abs(pull / l1).max()) * (point.l1_value + point.value))
-    return bound + _MEASURED * max(proposal.decrease, 0.0) * objective.fit_intercept
+    return bound
 
 
 def _unmeasured_excess(objective: Objective, gradient: Floats, hessian: Hessian) -> float:

@@ -97,7 +97,7 @@ class Descent:
                 reached, passes = line_search.search(objective, point, proposal.step)
                 passes_since += passes
                 gain = 0.0 if reached is None else point.value - reached.value
-                failures = failures + 1 if gain <= 1e-15 * abs(point.value) else 0
+                failures = failures + 1 if gain <= 1e-14 * abs(point.value) else 0
                 if failures > _MOST_FAILURES:
                     return self._fall_short(objective, point, "stalled")
                 if reached is not None:

@@ -11,6 +11,7 @@ from schuss.solvers.default.hessian import Hessian
 from schuss.solvers.default.preconditioner import Preconditioner
 from schuss.solvers.objective import Objective, Point
 
+_LEAST_GAIN = 0.1  # Less means one stiff direction that the sample missed, not a wrong overall size.
 _MOST_PAIRS, _FEWEST_PAIRS = 16, 8
 
 
@@ -71,10 +72,11 @@ class SmoothDirections:
                 float(np.vdot(last.change, self.preconditioner.solve(last.change))) or last.product
             )
         if self.pairs:
+            self.gain = max(self.gain, _LEAST_GAIN)
             step *= max(self.gain, 1.0) if careful else self.gain
         for pair, share in zip(pairs, reversed(shares), strict=True):
             daxpy(pair.step.ravel(), step, a=share - np.dot(pair.change.ravel(), step) / pair.product)
-        doubt = 1.0 if self.hessian.factors is None else self.hessian.factors.doubt
+        doubt = self.preconditioner.doubt
         return Proposal(
             step.reshape(point.params.shape), -0.5 * float(np.vdot(point.gradient, step)), False, doubt
         )

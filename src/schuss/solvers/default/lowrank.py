@@ -25,7 +25,7 @@ class Factors(NamedTuple):
     doubt: float = 1.0  # How far that overstates the penalty.
 
     def times(self, step: Floats) -> Floats:
-        return (step / self.scale).astype(self.rows.dtype) @ self.rows.T @ self.rows / self.scale  # type: ignore[no-any-return]
+        return (step / self.scale).astype(self.rows.dtype) @ self.rows.T @ self.rows / self.scale
 
 
 def all_rows(
@@ -53,7 +53,7 @@ def _inverse_root(matrix: Array) -> Array:
     """Leaves out the directions that single precision does not resolve."""
     values, vectors = np.linalg.eigh(matrix.astype(np.float64))
     kept = values > 1e-6 * values[-1]
-    return (vectors[:, kept] / np.sqrt(values[kept])).astype(np.float32)  # type: ignore[no-any-return]
+    return (vectors[:, kept] / np.sqrt(values[kept])).astype(np.float32)
 
 
 def woodbury(factors: Factors, strength: float, diagonal: Floats) -> Callable[[Floats], Floats]:

@@ -17,7 +17,7 @@ from schuss.solvers.default.plans import (
     is_wider,
     step_cost,
 )
-from schuss.solvers.default.stages import Stages
+from schuss.solvers.default.stages import Stages, by_distance
 from schuss.solvers.objective import Objective, Point
 
 _MOVED = 0.02  # A fall in the objective by this share has changed the curvature.
@@ -45,9 +45,16 @@ class Planner:
         self.budget = max(0.8 * step, (0.8 if lasting else 0.03) * self.plans.whole_step, _SMALL_BUDGET)
         plan = self.plan(objective, point)
         if last is None:
-            # The first steps change the curvature most, and the first diagonal is free.
-            costly = diagonal_cost(objective, len(plan.head)) > 40 * MEASURE_OVERHEAD and not objective.has_l1
-            return self.plans.diagonal(objective) if costly else plan
+            if diagonal_cost(objective, len(plan.head)) < 40 * MEASURE_OVERHEAD or objective.has_l1:
+                return plan
+            # The first diagonal is free, and serves words well. But indicators come in groups that add up to
+            # one, which makes flat directions that only their products show.
+            self.budget *= 2.5 if self.plans.mostly_indicators() else 1
+            return (
+                self.plan(objective, point)
+                if self.plans.mostly_indicators()
+                else self.plans.diagonal(objective)
+            )
         richer = is_wider(plan, last) or plan.rows > 1.9 * last.rows
         return plan if richer or (not lasting and plan.cost < 1.5 * step + _SMALL_BUDGET) else None
 
@@ -82,7 +89,7 @@ class Planner:
         self.budget *= 4
         return self.plan(objective, point)
 
-    def full_plan(self, objective: Objective) -> Plan | None:
+    def full_plan(self, objective: Objective, at_any_cost: bool = False) -> Plan | None:
         """The plan for the duality bound, if that costs little beside the descent so far.
 
         A slow descent earns a larger share, as it is likelier to have missed a flat direction.
@@ -92,7 +99,7 @@ class Planner:
             return None
         share = min(self.steps / 30, 1.0) * (4 if plan.by_class else 2)
         cost = plan.cost + _PASSES_PER_CHECK * (step - STEP_OVERHEAD)
-        return plan if cost <= max(_CHEAP_CHECK, share * self.steps * step) else None
+        return plan if at_any_cost or cost <= max(_CHEAP_CHECK, share * self.steps * step) else None
 
     def is_last(self, objective: Objective) -> bool:
         return objective.engine is self.whole.engine
@@ -115,6 +122,10 @@ class Planner:
                 (s for s in self.stages.objectives if plan.rows <= s.engine.shape.rows < rows), source
             )
         importance = self.stages.importance
+        if (
+            self.steps > 3 and importance.centre is None
+        ):  # An even sample did not serve, and may lack an outlier.
+            importance = by_distance(objective, importance)
         estimate = hessian.measure(objective, source, point.params, plan, importance, self.seed, self.centre)
         self.centre = estimate.centre
         return estimate

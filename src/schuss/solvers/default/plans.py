@@ -58,6 +58,11 @@ class Plans:
             (objective.penalty.l2[:-1] < 1e-5 * self.moments.variance).any()
         )
 
+    def mostly_indicators(self) -> bool:
+        """Whether most of the frequent columns hold only zeros and ones."""
+        moments = self.moments.of(self._frequent[:_FEW_COLUMNS])
+        return bool(np.isclose(moments.mean * moments.weight, moments.present, rtol=0.01).mean() > 0.5)
+
     def best(self, objective: Objective, point: Point, centre: Floats, budget: float) -> Plan:
         size, everything = objective.size, np.arange(min(objective.size, LARGEST_HEAD))
         if objective.loss.normalised and objective.outputs * (size + 1) <= LARGEST_CLASS_HEAD:

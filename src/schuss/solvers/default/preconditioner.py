@@ -14,6 +14,7 @@ from schuss.solvers.objective import Objective
 
 # The smallest eigenvalue, against a unit diagonal, that products in each precision still resolve.
 _RESOLVED = {"float32": 1e-5, "float64": 1e-11}
+UNRESOLVED = 1e6  # The doubt in a decrease, where flat directions were lost to rounding.
 _CLASS_STEP = 1.4  # Class eigenvalues within this ratio share one factorisation.
 
 Remeasure = Callable[[Floats], Floats | None]
@@ -27,6 +28,7 @@ class Preconditioner:
     def __init__(self, hessian: Hessian, objective: Objective) -> None:
         self.hessian, self.objective, self.emphasis = hessian, objective, objective.emphasis
         self.l2 = hessian.spread(objective.penalty.l2)
+        self.doubt = 1.0 if hessian.factors is None else hessian.factors.doubt
         self.rotation: Floats | None = None
         self.groups: list[tuple[slice | np.ndarray, Callable[[Floats], Floats]]] = []
         if len(hessian.classes) == 1:
@@ -45,6 +47,7 @@ class Preconditioner:
     def _remeasure(self, basis: Floats) -> Floats | None:
         """From here on the estimate rests on all rows, so all of them must be watched for drift."""
         if self.hessian.remeasure is None:
+            self.doubt = UNRESOLVED
             return None
         products = self.hessian.remeasure(self.objective, basis)
         self.hessian = replace(self.hessian, rows=self.objective.engine)

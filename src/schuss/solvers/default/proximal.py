@@ -12,10 +12,11 @@ from schuss.data.block import Floats, Indices
 from schuss.kernels.coordinates import coordinate_sweeps
 from schuss.solvers.default.directions import Directions, Pair, Proposal, SmoothDirections, pair_memory
 from schuss.solvers.default.hessian import Hessian
+from schuss.solvers.default.preconditioner import UNRESOLVED
 from schuss.solvers.objective import Objective, Point
 
 _DAMPING = 1e-14  # Keeps the model bounded below where the estimate is singular.
-_SMALLEST_PIVOT, _UNRESOLVED = 1e-11, 1e6
+_SMALLEST_PIVOT = 1e-11
 _SWEEPS, _ROUNDS = 40, 6
 _LARGEST_SUPPORT = 2500  # For a Newton step on the non-zeros.
 _FEWEST_NEWCOMERS = 500
@@ -42,7 +43,9 @@ class ProximalDirections:
         x = model.minimise(origin, gradient, l1, careful)
         step = np.zeros((len(x), len(hessian.diagonal)))
         step[:, model.columns] = x - origin
-        gain = -model.value(x, origin, gradient, l1)
+        gain = abs(
+            model.value(x, origin, gradient, l1)
+        )  # It is positive only by rounding, of about that size.
         return Proposal(
             hessian.uncentred_step(step), gain + left_out, confined and left_out > gain, model.doubt
         )
@@ -175,7 +178,7 @@ class _Model:
             if settled and (attempt or not careful):
                 return x
             total += self._newton(x, origin, gradient, l1)
-        self.doubt = _UNRESOLVED
+        self.doubt = UNRESOLVED
         return x
 
     def _newton(self, x: Floats, origin: Floats, gradient: Floats, l1: Floats) -> float:
@@ -188,7 +191,7 @@ class _Model:
         B *= scale
         B *= scale[:, None]
         factor, failed = lapack.dpotrf(B.T, lower=1)
-        self.doubt = _UNRESOLVED if failed or factor.diagonal().min() ** 2 < _SMALLEST_PIVOT else 1.0
+        self.doubt = UNRESOLVED if failed or factor.diagonal().min() ** 2 < _SMALLEST_PIVOT else 1.0
         if failed:
             factor, failed = lapack.dpotrf(B.T + _SMALLEST_PIVOT * np.eye(len(B)), lower=1)
         if failed:

@@ -25,7 +25,7 @@ def raw_frame(rows=12_000, seed=0):
     town = rng.choice(["Alba", "Bern", "Cork"], rows).astype(object)
     town[-200:] = "Zug"
     words = rng.choice([f"w{a}{b}" for a in "abcdefgh" for b in "abcdefgh"], (rows, 5))
-    day = np.datetime64("2024-01-01") + rng.integers(0, 400, rows)
+    day = np.datetime64("2024-01-01") + rng.integers(0, 400, rows).astype("timedelta64[D]")
     z = np.nan_to_num(age - 40) / 10 + (town == "Bern") - 2 * (town == "Zug") + (words == "waa").any(axis=1)
     bought = np.where(z + rng.logistic(size=rows) > 0, "yes", "no")
     notes = [" ".join(row) for row in words]

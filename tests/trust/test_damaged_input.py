@@ -148,6 +148,15 @@ def test_dask_takes_lazy_scalars_and_refuses_an_empty_list(model):
         LinearRegressor().fit(rows, [])
 
 
+def test_a_label_that_training_lacked_is_a_miss_in_memory_and_an_error_in_a_file(tmp_path):
+    table = pa.table({"x": [-2.0, -1.0, 1.0, 2.0]})
+    model, later = LinearClassifier().fit(table, list("aabb")), list("aabc")
+    parquet.write_table(table.append_column("y", [later]), tmp_path / "later.parquet")
+    assert model.score(table, later) == 0.75
+    with pytest.raises(InputError, match="Row 4 of column 'y' has the label 'c'"):
+        model.score(Files(tmp_path / "later.parquet", "y"))
+
+
 def test_a_parquet_page_that_fails_its_checksum(tmp_path):
     path = tmp_path / "data.parquet"
     parquet.write_table(pa.table({"x": X[:, 0], "y": Y}), path, compression="none", write_page_checksum=True)

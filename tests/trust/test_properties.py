@@ -120,6 +120,7 @@ class Judge:
         params = np.column_stack((to_original(np.atleast_2d(model.coef_)), np.atleast_1d(model.intercept_)))
         excess, room = self._value(params) - self.best, self.constant - self.best
         tol = 1e-2 if self.case.solver == "sgd" else self.loss.default_tol
+        assert excess >= -1e-4 * room, "SciPy fell short, and would let a poor fit pass"
         assert model.converged_ or model.max_iter, change
         assert excess <= model.gap_ * room * 1.001 + 1e-10, change
         assert not model.converged_ or model.gap_ <= tol, change

@@ -11,7 +11,7 @@ from schuss.data.checks import is_on_device
 from schuss.engines.protocol import Total, pass_cost
 from schuss.threads import in_threads
 
-_WORTH_A_THREAD = 2e5  # Nanoseconds of work; waking a thread takes about a quarter of this.
+_WORTH_A_THREAD = 3e5  # Nanoseconds of work; waking a thread takes about a quarter of this.
 _LONGEST_CALL = 4e7  # Ctrl-C waits for a kernel to return.
 _MAPPED_ROWS = 65_536  # Keeps the temporaries of array code in cache.
 

@@ -13,7 +13,7 @@ from schuss.engines import sums
 from schuss.engines.sums import Columns
 from schuss.formulas.losses import Loss
 from schuss.formulas.primitives import where
-from schuss.solvers import line_search
+from schuss.solvers.default import line_search
 from schuss.solvers.exact import least_squares
 from schuss.solvers.objective import Objective, Point
 from schuss.training.aliasing import Aliasing, find_aliasing

@@ -10,8 +10,8 @@ from schuss.data.block import Block, Floats
 from schuss.engines import sampling, sums
 from schuss.errors import InputError
 from schuss.formulas.losses import Loss
+from schuss.solvers.default.path import solve_path
 from schuss.solvers.objective import Objective
-from schuss.solvers.path import solve_path
 from schuss.solvers.protocol import Controls
 from schuss.solvers.threshold import estimate_threshold
 from schuss.training.dataset import Dataset

@@ -23,9 +23,7 @@ def curves(name):
     history = timing.result.history_
     # The history's clock misses the input checks, so the curve is moved to end when `fit` returned.
     seconds = history.seconds + max(0, timing.seconds - history.seconds[-1])
-    models = [
-        SimpleNamespace(coef_=w, intercept_=b) for w, b in zip(history.coef, history.intercept, strict=True)
-    ]
+    models = [SimpleNamespace(coef_=w, intercept_=b) for w, b in zip(history.coef, history.intercept, strict=True)]
     found = {"schuss": list(zip(seconds, map(tuned.gap, models), strict=True))}
 
     fastest = {}
@@ -34,9 +32,7 @@ def curves(name):
     for label, entry in list(fastest.items())[:PEERS_SHOWN]:
         peer, threads = tuned.peer(entry), entry["threads"]
         peers.warm_up(peer, work)
-        runs = [
-            timed(tuned.problem.prepare(peer, entry["tol"] * 10**k, threads), threads) for k in (3, 2, 1, 0)
-        ]
+        runs = [timed(tuned.problem.prepare(peer, entry["tol"] * 10**k, threads), threads) for k in (3, 2, 1, 0)]
         # Tolerances that stop at the same iterate are one point, at the best of their times.
         quickest = {tuned.gap(run.result): run.seconds for run in sorted(runs, key=lambda run: -run.seconds)}
         found[label] = [(quickest[gap], gap) for gap in sorted(quickest, reverse=True)]
@@ -56,9 +52,7 @@ def draw(names, path):
             colour = colours.setdefault(label, f"C{len(colours) - 1}")
             axes.semilogy(seconds, [max(gap, FLOOR) for gap in gaps], ".-", color=colour)
         axes.axhline(1e-6, color="grey", linestyle=":")
-        axes.set(
-            title=f"{name}: {shape}", xlabel="seconds", ylabel="gap", xlim=(0, None), ylim=(FLOOR / 2, 2)
-        )
+        axes.set(title=f"{name}: {shape}", xlabel="seconds", ylabel="gap", xlim=(0, None), ylim=(FLOOR / 2, 2))
     lines = [Line2D([], [], marker=".", color=colour) for colour in colours.values()]
     figure.legend(lines, list(colours), loc="outside lower center", ncols=columns + 1, frameon=False)
     figure.savefig(path, dpi=110)

@@ -23,9 +23,7 @@ def parser():
     add("names", nargs="*", default=["core"], metavar="SUITE or CASE", help="default: core; or all")
     add("--list", action="store_true", help="name every suite's cases")
     add("--json", type=Path, metavar="FILE", help="also write every sample, the hardware and the versions")
-    add(
-        "--chart", type=Path, metavar="FILE", help="draw gap against time for core cases, in place of a table"
-    )
+    add("--chart", type=Path, metavar="FILE", help="draw gap against time for core cases, in place of a table")
     add("--rounds", type=int, help="timings per contender (default: 3, or 1 for the longest races)")
     add("--retune", action="store_true", help="make the data and tune the peers again")
     only = parse.add_mutually_exclusive_group().add_argument

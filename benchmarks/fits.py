@@ -56,9 +56,7 @@ def fit_problem(name, work, solvers=None, convert=as_is):
     target = 1e-4 if work.loss == "hinge" else 1e-6
     references = tuple(every[:1]) if solvers else ()
     scratch = 2 * stored_bytes(work.X) + 8 * work.y.nbytes
-    return tuning.Problem(
-        name, solvers or every, prepare, value, null_objective(work), target, references, scratch
-    )
+    return tuning.Problem(name, solvers or every, prepare, value, null_objective(work), target, references, scratch)
 
 
 class Tuned:
@@ -99,9 +97,7 @@ class Tuned:
         finalists = self.contenders(options, most_threads)
         if not finalists or not self.problem.forks:
             more["note"] = lambda row: self.drop_outs()
-        more["before_timing"] = partial(
-            reserve_memory, self.problem.scratch_bytes * (not options.only_schuss)
-        )
+        more["before_timing"] = partial(reserve_memory, self.problem.scratch_bytes * (not options.only_schuss))
         return Race(describe(self.work), ours, finalists, goal, self.gap, self.problem.target, **more)
 
 
@@ -145,6 +141,4 @@ def memory_note(work, row):
     return f"extra memory {row['extra_memory']:.0%} of X"
 
 
-CORE = {
-    name: fit_case(name, note=memory_note if name in ("tall", "wide", "text") else None) for name in WORKLOADS
-}
+CORE = {name: fit_case(name, note=memory_note if name in ("tall", "wide", "text") else None) for name in WORKLOADS}

@@ -25,9 +25,7 @@ def torch_lbfgs(X, y, alpha, tol):
 
     def closure():
         optimiser.zero_grad()
-        losses = torch.nn.functional.binary_cross_entropy_with_logits(
-            X @ coef + intercept, y, reduction="none"
-        )
+        losses = torch.nn.functional.binary_cross_entropy_with_logits(X @ coef + intercept, y, reduction="none")
         # A float32 mean is too coarse for the line search near a gap of 1e-6.
         value = losses.mean(dtype=torch.float64) + alpha / 2 * coef.double().square().sum()
         value.backward()

@@ -23,9 +23,7 @@ def write_rows(work, picks, path):
 
     schema = processes.arrow_table(work.X[:1], work.y[:1]).schema
     is_csv = path.suffix == ".csv"
-    kind = (
-        csv.CSVWriter if is_csv else partial(parquet.ParquetWriter, use_dictionary=False, compression="none")
-    )
+    kind = csv.CSVWriter if is_csv else partial(parquet.ParquetWriter, use_dictionary=False, compression="none")
     with kind(path, schema) as writer:
         for block in np.array_split(picks, max(1, len(picks) // BLOCK_ROWS)):
             writer.write_table(processes.arrow_table(work.X[block].round(5), work.y[block]))

@@ -71,9 +71,7 @@ def lasso(precompute, work, tol, threads):
 
 
 def poisson(solver, work, tol, threads):
-    return module("scikit-learn").PoissonRegressor(
-        alpha=work.alpha, solver=solver, tol=tol, max_iter=NO_LIMIT
-    )
+    return module("scikit-learn").PoissonRegressor(alpha=work.alpha, solver=solver, tol=tol, max_iter=NO_LIMIT)
 
 
 def linear_svc(scaling, work, tol, threads):
@@ -113,9 +111,7 @@ def skglm(work, tol, threads):
 
 
 def snapml(work, tol, threads, **settings):
-    kind = (
-        module("snapml").SupportVectorMachine if work.loss == "hinge" else module("snapml").LogisticRegression
-    )
+    kind = module("snapml").SupportVectorMachine if work.loss == "hinge" else module("snapml").LogisticRegression
     if work.l1_ratio:
         settings["penalty"] = "l1"
     return kind(
@@ -174,9 +170,7 @@ def for_workload(work):
         found = [gram] * (rows > columns and not sparse) + [plain, SKGLM, GLUM_CD, CYANURE[0]]
     elif work.loss == "squared":
         iterative = [scikit_learn(ridge, solver) for solver in ("lsqr", "sparse_cg")]
-        found = order(
-            [scikit_learn(ridge, "cholesky", loosest=0.0)] * (not sparse) + [GLUM], iterative + CYANURE[:1]
-        )
+        found = order([scikit_learn(ridge, "cholesky", loosest=0.0)] * (not sparse) + [GLUM], iterative + CYANURE[:1])
     elif work.l1_ratio:
         found = [SKGLM, LIBLINEAR[0], SNAPML_PRIMAL, CYANURE[0], SAGA] + [GLUM_CD] * (columns <= 5000)
     elif work.loss == "softmax":

@@ -31,9 +31,7 @@ CASES = {
     "predict_pandas": partial(prediction, "tall", "predict", convert=shapes.frame("pandas")),
     "predict_row": partial(prediction, "workshop", "predict", one_row=True),
     "predict_row_ridge": partial(prediction, "ridge", "predict", one_row=True),
-    "predict_row_pandas": partial(
-        prediction, "tall", "predict", one_row=True, convert=shapes.frame("pandas")
-    ),
+    "predict_row_pandas": partial(prediction, "tall", "predict", one_row=True, convert=shapes.frame("pandas")),
     **{
         f"predict_proba_row_{name}": partial(prediction, name, "predict_proba", one_row=True)
         for name in ("workshop", "text", "softmax")

@@ -84,9 +84,7 @@ def startup(cold, options):
         return f"{extra}the goal is at most +0.5 s"
 
     contenders = script_contenders("scikit-learn", scripts.first_fit, "scikit-learn")
-    return Race(
-        "569 × 30", ours, contenders, note=note, warm_ours=partial(script, scripts.first_fit, "schuss")
-    )
+    return Race("569 × 30", ours, contenders, note=note, warm_ours=partial(script, scripts.first_fit, "schuss"))
 
 
 def arrow_table(X, y):
@@ -161,13 +159,9 @@ def raw_frame(options):
     y = labels(rng, margins(rng, X, 2.0))
     frame = pd.DataFrame(np.where(rng.random((rows, 10)) < 0.02, np.nan, X[:, :10])).add_prefix("number ")
     for j in range(10, 16):
-        frame[f"kind {j}"] = "level " + pd.Series((3 * X[:, j] / X[:, j].std()).round().astype(int)).astype(
-            str
-        )
+        frame[f"kind {j}"] = "level " + pd.Series((3 * X[:, j] / X[:, j].std()).round().astype(int)).astype(str)
     contenders = on_threads("scikit-learn pipeline", lambda: scripts.pipeline().fit(frame, y))
-    return Race(
-        f"{rows:,} × 16", lambda: import_module("schuss").LinearClassifier().fit(frame, y), contenders, 3
-    )
+    return Race(f"{rows:,} × 16", lambda: import_module("schuss").LinearClassifier().fit(frame, y), contenders, 3)
 
 
 STARTUP = {"startup_cold": partial(startup, True), "startup_cached": partial(startup, False)}

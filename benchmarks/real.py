@@ -29,9 +29,7 @@ def workload(X, y, loss=None, weights=None):
     X = sp.csr_matrix(X, dtype=np.float64) if sp.issparse(X) else np.ascontiguousarray(X, np.float64)
     if sp.issparse(X):  # Some peers take only 32-bit indices.
         X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
-    return Workload(
-        X, y if loss == "softmax" else np.asarray(y, np.float64), loss, 1 / len(y), weights=weights
-    )
+    return Workload(X, y if loss == "softmax" else np.asarray(y, np.float64), loss, 1 / len(y), weights=weights)
 
 
 def libsvm(name):

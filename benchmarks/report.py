@@ -22,9 +22,7 @@ def machine():
         "memory_gb": round(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 1e9),
         "system": platform.system(),
         "python": platform.python_version(),
-        "versions": {
-            name: peers.version(name) for name in ("schuss", "numpy", "scipy", "numba", *peers.MODULES)
-        },
+        "versions": {name: peers.version(name) for name in ("schuss", "numpy", "scipy", "numba", *peers.MODULES)},
     }
 
 

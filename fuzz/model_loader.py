@@ -37,9 +37,7 @@ def sound_files(folder):
     from schuss.cli import run
 
     table, libsvm = folder / "rows.csv", folder / "rows.svm"
-    rows = [
-        f"{n * 1.5 if n % 9 else ''},{'abc'[n % 3]},2024-01-{n % 28 + 1:02},{n % 7 + 0.5}" for n in range(60)
-    ]
+    rows = [f"{n * 1.5 if n % 9 else ''},{'abc'[n % 3]},2024-01-{n % 28 + 1:02},{n % 7 + 0.5}" for n in range(60)]
     table.write_text("\n".join(["size,kind,day,price", *rows]))
     libsvm.write_text("".join(f"{n % 2} {n % 5 + 1}:{n}\n" for n in range(30)))
     fits = [(table, ["-t", "kind"]), (table, ["-t", "price", "--loss", "huber"]), (libsvm, [])]

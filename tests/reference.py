@@ -20,7 +20,6 @@ class Optimum(NamedTuple):
     intercept: np.ndarray  # (k,)
     f_star: float
     f_null: float  # the intercept-only optimum
-    iterations: int
 
 
 def _unpack(problem, dtype):
@@ -95,7 +94,7 @@ def solve(problem, alpha=1e-4, start=None):
     def value(t):
         return s @ _loss(task, Z @ t, Y)[0] + 0.5 * (ridge @ t**2).sum()
 
-    for iteration in range(200):
+    for _ in range(200):
         mean = _loss(task, Z @ theta, Y)[1]
         gradient = Z.T @ (s[:, None] * (mean - Y)) + ridge[:, None] * theta
         step = _newton_step(task, Z, s, mean, ridge, gradient)
@@ -110,4 +109,4 @@ def solve(problem, alpha=1e-4, start=None):
         raise RuntimeError("Newton did not converge")
     coef = theta[:-1] / scale[:, None]
     intercept = (theta[-1] - centre.astype(LONG) @ coef).astype(np.float64)
-    return Optimum(coef, intercept, objective(problem, coef, intercept, alpha), f_null, iteration)
+    return Optimum(coef, intercept, objective(problem, coef, intercept, alpha), f_null)

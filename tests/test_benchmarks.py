@@ -96,9 +96,7 @@ def test_tuning_finds_the_loosest_tolerance_and_says_why_peers_dropped_out(monke
 
 
 def test_a_finalist_races_on_two_threads_even_if_tuning_never_tried_them():
-    entries = [
-        {"peer": name, "threads": 1, "seconds": s} for name, s in (("a", 0.2), ("b", 0.25), ("c", 0.9))
-    ]
+    entries = [{"peer": name, "threads": 1, "seconds": s} for name, s in (("a", 0.2), ("b", 0.25), ("c", 0.9))]
     chosen = tuning.finalists(entries, threaded={"a", "c"})
     assert [(entry["peer"], entry["threads"]) for entry in chosen] == [("a", 1), ("a", 2), ("b", 1)]
 

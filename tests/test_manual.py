@@ -12,14 +12,10 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
-    return re.findall(
-        rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
-    )
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_python_blocks_run(page, tmp_path, monkeypatch):
     matplotlib.use("agg")
     monkeypatch.chdir(tmp_path)
@@ -52,7 +48,5 @@ def test_links_lead_somewhere(page):
 def test_the_table_of_losses_is_complete():
     from schuss.formulas.losses import LOSSES
 
-    listed = re.findall(
-        r'^\| `"(\w+)"` \|', (ROOT / "docs/estimators.md").read_text(encoding="utf-8"), re.MULTILINE
-    )
+    listed = re.findall(r'^\| `"(\w+)"` \|', (ROOT / "docs/estimators.md").read_text(encoding="utf-8"), re.MULTILINE)
     assert listed == list(LOSSES)

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from schuss.estimators import LinearClassifier, LinearRegressor, load
     from schuss.plot.comparison import compare
     from schuss.solvers.steered import GD, SAGA, SGD
-    from schuss.training.files import Files
+    from schuss.training.from_files.files import Files
     from schuss.training.spectrum import curvature
 
 __version__ = "0.1.0"
@@ -35,7 +35,7 @@ _HOMES = {
     "schuss.errors": ("DivergenceError", "InputError", "ModelFileError", "SchussError"),
     "schuss.estimators": ("LinearClassifier", "LinearRegressor", "load"),
     "schuss.plot.comparison": ("compare",),
-    "schuss.training.files": ("Files",),
+    "schuss.training.from_files.files": ("Files",),
     "schuss.training.spectrum": ("curvature",),
     "schuss.solvers.steered": ("GD", "SAGA", "SGD"),
 }

@@ -42,9 +42,7 @@ class _IfIncremental:
             return self.method
         solver = estimator.solver if isinstance(estimator.solver, str) else solver_name(estimator.solver)
         if solver in ("exact", "saga"):
-            raise _UnavailableError(
-                f"solver={solver!r} needs all rows at once. Use 'auto', 'sgd' or 'gd', or fit."
-            )
+            raise _UnavailableError(f"solver={solver!r} needs all rows at once. Use 'auto', 'sgd' or 'gd', or fit.")
         return MethodType(self.method, estimator)
 
 
@@ -71,9 +69,7 @@ class _LinearModel(BaseEstimator):  # type: ignore[misc]
     def set_params(self, **params: Any) -> Self:
         """`solver__batch_size` and the like also work on a solver that was given by name."""
         options = {
-            name.removeprefix("solver__"): params.pop(name)
-            for name in list(params)
-            if name.startswith("solver__")
+            name.removeprefix("solver__"): params.pop(name) for name in list(params) if name.startswith("solver__")
         }
         super().set_params(**params)
         if options:
@@ -261,11 +257,9 @@ class LinearRegressor(RegressorMixin, _LinearModel):  # type: ignore[misc]
     @_IfIncremental
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Learn from these rows once, going on from the model so far. Columns need no scaling."""
-        from schuss.training import online
+        from schuss.training.incremental import online
 
-        self.model_ = online.learn(
-            vars(self).get("model_"), self._settings(), X, y, None, sample_weight, offset
-        )
+        self.model_ = online.learn(vars(self).get("model_"), self._settings(), X, y, None, sample_weight, offset)
         return self
 
     @property
@@ -344,15 +338,11 @@ class LinearClassifier(ClassifierMixin, _LinearModel):  # type: ignore[misc]
         self._store(locals())
 
     @_IfIncremental
-    def partial_fit(
-        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, offset: Any = None
-    ) -> Self:
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, offset: Any = None) -> Self:
         """Learn from these rows once, going on from the model so far. The first call needs all `classes`."""
-        from schuss.training import online
+        from schuss.training.incremental import online
 
-        self.model_ = online.learn(
-            vars(self).get("model_"), self._settings(), X, y, classes, sample_weight, offset
-        )
+        self.model_ = online.learn(vars(self).get("model_"), self._settings(), X, y, classes, sample_weight, offset)
         return self
 
     @property
@@ -378,9 +368,7 @@ class LinearClassifier(ClassifierMixin, _LinearModel):  # type: ignore[misc]
         predicted = on_host(self._model.class_numbers(self._model.scores(X, offset)))
         actual = labels.numbers_in(self.classes_, labels.as_labels(_in_numpy(y)), unknown=-1)[:, 0]
         checks.check_length("y", len(actual), len(predicted))
-        return float(
-            np.average(predicted == actual, weights=checks.weights(_in_numpy(sample_weight), len(actual)))
-        )
+        return float(np.average(predicted == actual, weights=checks.weights(_in_numpy(sample_weight), len(actual))))
 
 
 def load(path: str | os.PathLike[str]) -> LinearRegressor | LinearClassifier:

@@ -7,9 +7,7 @@ from schuss import SGD, LinearClassifier
 
 def test_each_variant_is_the_fit_that_python_gives(schuss, houses):
     Path("comparison.png").write_text("mine")
-    results = schuss(
-        "compare houses.csv -t sold --vary batch-size=5,100 --max-epochs 3 --test later.csv --json"
-    ).json
+    results = schuss("compare houses.csv -t sold --vary batch-size=5,100 --max-epochs 3 --test later.csv --json").json
     for size, result in zip((5, 100), results, strict=True):
         model = LinearClassifier(solver=SGD(batch_size=size, max_epochs=3))
         model.fit(houses.drop(columns="sold"), houses["sold"])

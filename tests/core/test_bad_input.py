@@ -28,6 +28,7 @@ def with_value(array, place, value):
         ({"X": with_value(X, (1, 1), "a")}, "X must hold numbers, but row 1, column 1"),
         ({"X": with_value(X, (0, 1), 1e200)}, "too large to square in column 1"),
         ({"X": X[:0], "y": Y[:0]}, "X has no rows"),
+        ({"X": {1, 2}}, "X must be an array here, not set"),
         ({"X": X[:, 0]}, "X must have two dimensions"),
         ({"y": with_value(Y, 7, np.nan)}, "y contains NaN at row 7"),
         ({"y": with_value(Y, 7, None)}, "y contains NaN.* at row 7"),
@@ -89,7 +90,8 @@ def test_bad_rows_at_predict_time_even_under_a_zero_coefficient(order):
 @pytest.mark.parametrize("storage", [sparse.csr_array, sparse.csc_array, sparse.bsr_array])
 @pytest.mark.parametrize(
     ("part", "place", "value"),
-    [("indices", 1, 99), ("indices", 0, -1), ("indices", -1, 2**31 - 1), ("indptr", 1, 999), ("indptr", 1, -4), ("indptr", 0, 1), ("indptr", -1, 10**6)],
+    [("indices", 1, 99), ("indices", 0, -1), ("indices", -1, 2**31 - 1),
+     ("indptr", 1, 999), ("indptr", 1, -4), ("indptr", 0, 1), ("indptr", -1, 10**6)],
 )  # fmt: skip
 def test_a_damaged_sparse_matrix_is_refused(storage, part, place, value):
     damaged = storage(X, blocksize=(1, 1)) if storage is sparse.bsr_array else storage(X)

@@ -52,9 +52,7 @@ def test_samples_are_drawn_on_the_device(classes, options):
     model = LinearClassifier(**options)
     assert_same_fit(model, X, y, weight, 1e-6)
     np.testing.assert_allclose(on_host(model.predict_proba(there(X))), model.predict_proba(X), atol=1e-12)
-    np.testing.assert_allclose(
-        on_host(model.predict_log_proba(there(X))), model.predict_log_proba(X), atol=1e-9
-    )
+    np.testing.assert_allclose(on_host(model.predict_log_proba(there(X))), model.predict_log_proba(X), atol=1e-9)
     assert model.score(there(X), there(y)) == model.score(X, y)
 
 

@@ -41,9 +41,7 @@ def test_the_default_penalty_scale_is_the_documented_one():
     weight = np.arange(150) % 4
     variance = np.average((X - np.average(X, 0, weight)) ** 2, 0, weight)
     scale = np.sqrt(variance / np.average(X != 0, 0, weight))
-    default, spelt = (
-        LinearClassifier(penalty_scale=s, tol=1e-12).fit(X, SPECIES, weight) for s in ("auto", scale)
-    )
+    default, spelt = (LinearClassifier(penalty_scale=s, tol=1e-12).fit(X, SPECIES, weight) for s in ("auto", scale))
     np.testing.assert_allclose(default.coef_, spelt.coef_, atol=1e-5)
     assert not default.coef_[:, -1].any()
 
@@ -60,9 +58,7 @@ def test_a_constant_column_stands_in_for_the_intercept():
 
 def test_pipeline_search_clone_and_pickle():
     pipeline = make_pipeline(PolynomialFeatures(), LinearClassifier())
-    search = GridSearchCV(pipeline, {"linearclassifier__alpha": [1e-3, 1e3]}, scoring="neg_log_loss").fit(
-        IRIS, SPECIES
-    )
+    search = GridSearchCV(pipeline, {"linearclassifier__alpha": [1e-3, 1e3]}, scoring="neg_log_loss").fit(IRIS, SPECIES)
     assert search.best_params_ == {"linearclassifier__alpha": 1e-3}
     best = search.best_estimator_
     assert np.array_equal(pickle.loads(pickle.dumps(best)).predict_proba(IRIS), best.predict_proba(IRIS))
@@ -70,9 +66,7 @@ def test_pipeline_search_clone_and_pickle():
 
 
 def test_a_solver_option_can_be_searched_by_name():
-    search = GridSearchCV(LinearClassifier(solver="sgd"), {"solver__batch_size": [1, 8]}, cv=2).fit(
-        IRIS, SPECIES
-    )
+    search = GridSearchCV(LinearClassifier(solver="sgd"), {"solver__batch_size": [1, 8]}, cv=2).fit(IRIS, SPECIES)
     assert search.best_estimator_.solver.batch_size == search.best_params_["solver__batch_size"]
 
 
@@ -162,9 +156,7 @@ def test_any_spelling_of_the_labels_gives_the_same_model(names):
     )
     assert np.array_equal(model.coef_, plain.coef_)
     assert np.array_equal(model.predict(IRIS), np.asarray(names)[plain.predict(IRIS)])
-    np.testing.assert_allclose(
-        model.predict_proba(IRIS)[:, 1], special.expit(IRIS @ model.coef_[0] + model.intercept_)
-    )
+    np.testing.assert_allclose(model.predict_proba(IRIS)[:, 1], special.expit(IRIS @ model.coef_[0] + model.intercept_))
 
 
 def test_warm_start_goes_on_from_the_last_fit():
@@ -187,9 +179,7 @@ def test_history_holds_true_snapshots():
     assert history.step[0] == 0
     assert not history.coef[0].any()
     assert np.array_equal(history.coef[-1], model.coef_)
-    np.testing.assert_allclose(
-        history.objective, losses + model.alpha_ / 2 * (history.coef[:, 0] ** 2).sum(axis=1)
-    )
+    np.testing.assert_allclose(history.objective, losses + model.alpha_ / 2 * (history.coef[:, 0] ** 2).sum(axis=1))
     np.testing.assert_allclose(history.score(X, y, "loss"), losses)
     np.testing.assert_allclose(history.score(X, y, "accuracy"), np.mean((z > 0) == y, axis=1))
     np.testing.assert_allclose(history.score(X, y, "brier"), np.mean((special.expit(z) - y) ** 2, axis=1))

@@ -88,9 +88,7 @@ def test_passes_match_numpy(name, storage, rows, columns):
     outputs = 3 if loss.normalised else 1
     dense = (rng.normal(size=(rows, columns)) * (rng.random((rows, columns)) < 0.6)).astype(np.float32)
     X = as_matrix(sparse.csr_array(dense * np.float64(1)) if storage == "csr" else dense.astype(storage), 1)
-    whole = Block(
-        X, range(rows), targets(loss, rng, rows), rng.random(rows), rng.normal(size=(rows, outputs))
-    )
+    whole = Block(X, range(rows), targets(loss, rng, rows), rng.random(rows), rng.normal(size=(rows, outputs)))
     params = rng.normal(size=(outputs, columns + 1))
     for block in (whole, whole.part(rows // 2, rows), whole.take(rng.integers(rows, size=rows + 2))):
         x, u = np.column_stack((dense[block.rows].astype(float), np.ones(len(block)))), block.weight

@@ -34,13 +34,9 @@ def texts(request, shared_data):
             labels, documents = zip(*(line.split("\t", 1) for line in file), strict=True)
     else:
         with tarfile.open(shared_data / "text/review_polarity.tar.gz") as archive:
-            reviews = [
-                (m.name.split("/")[-2], archive.extractfile(m).read(1500)) for m in archive if "/cv" in m.name
-            ]
+            reviews = [(m.name.split("/")[-2], archive.extractfile(m).read(1500)) for m in archive if "/cv" in m.name]
         labels, documents = zip(*reviews, strict=True)
-    return TfidfVectorizer(min_df=3).fit_transform(documents), np.unique(labels, return_inverse=True)[
-        1
-    ] * 2 - 1
+    return TfidfVectorizer(min_df=3).fit_transform(documents), np.unique(labels, return_inverse=True)[1] * 2 - 1
 
 
 def gap(ours, theirs, constant):
@@ -59,9 +55,7 @@ def test_counts_with_exposure(shared_data, name, target, exposure, drop, loss):
     X, y, frame = table(shared_data, name, target, [exposure, *drop])
     offset = np.log(frame[exposure].to_numpy(float))
     family = sm.families.Poisson() if loss == "poisson" else sm.families.Tweedie(var_power=1.5)
-    peer, constant = (
-        sm.GLM(y, x, family, offset=offset).fit() for x in (sm.add_constant(X), np.ones(len(y)))
-    )
+    peer, constant = (sm.GLM(y, x, family, offset=offset).fit() for x in (sm.add_constant(X), np.ones(len(y))))
     model = LinearRegressor(loss, standard_errors=False).fit(X, y, offset=offset)
     assert model.converged_
     assert gap(family.deviance(y, model.predict(X, offset)), peer.deviance, constant.deviance) <= 1e-6
@@ -105,8 +99,7 @@ def test_quantile(prices, level):
     X, y = (part[::9] for part in prices)
     model = LinearRegressor("quantile", quantile=level).fit(X, y)
     ours, constant = (
-        np.maximum(level * r, (level - 1) * r).mean()
-        for r in (y - model.predict(X), y - np.quantile(y, level))
+        np.maximum(level * r, (level - 1) * r).mean() for r in (y - model.predict(X), y - np.quantile(y, level))
     )
     assert model.converged_
     assert -1e-7 <= gap(ours, piecewise_optimum(X, y, level - 1, level), constant) <= model.gap_ <= 1e-4
@@ -151,9 +144,7 @@ def test_elastic_net_on_words(texts, loss, l1_ratio):
             value, slope = np.logaddexp(0, -margin), -special.expit(-margin)
         pull = X.T @ (slope * y) / len(y) + alpha * (1 - l1_ratio) * w
         penalty = alpha * (l1_ratio * parts[:-1].sum() + (1 - l1_ratio) / 2 * w @ w)
-        return value.mean() + penalty, np.r_[
-            alpha * l1_ratio + pull, alpha * l1_ratio - pull, np.mean(slope * y)
-        ]
+        return value.mean() + penalty, np.r_[alpha * l1_ratio + pull, alpha * l1_ratio - pull, np.mean(slope * y)]
 
     model = LinearClassifier(loss, alpha=alpha, l1_ratio=l1_ratio, penalty_scale=None).fit(X, y)
     ours = np.r_[np.maximum(model.coef_[0], 0), np.maximum(-model.coef_[0], 0), model.intercept_]

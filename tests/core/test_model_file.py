@@ -29,9 +29,7 @@ def reloaded(model, folder):
 )  # fmt: skip
 def test_a_classifier_comes_back_whole(names, tmp_path):
     weights = {names.tolist()[0]: 2.0}
-    model = LinearClassifier(class_weight=weights, penalty_scale=np.ones(4), solver=SGD(batch_size=8)).fit(
-        X, names[Y]
-    )
+    model = LinearClassifier(class_weight=weights, penalty_scale=np.ones(4), solver=SGD(batch_size=8)).fit(X, names[Y])
     loaded = reloaded(model, tmp_path)
     assert loaded.classes_.dtype == model.classes_.dtype
     assert np.array_equal(loaded.predict(X), model.predict(X))
@@ -60,9 +58,7 @@ def test_a_failed_save_leaves_the_old_file_and_no_other(tmp_path):
     LinearRegressor().fit(X, Y).save(path)
     before = path.read_bytes()
     with pytest.raises(InputError, match="holds numbers, text and dates"):
-        LinearClassifier().fit(X, np.array([datetime.timedelta(int(label)) for label in Y], object)).save(
-            path
-        )
+        LinearClassifier().fit(X, np.array([datetime.timedelta(int(label)) for label in Y], object)).save(path)
     assert path.read_bytes() == before
     assert list(tmp_path.iterdir()) == [path]
 

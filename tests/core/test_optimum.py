@@ -18,9 +18,7 @@ def fit(problem, alpha, **options):
 
 
 def true_gap(problem, model, alpha):
-    return reference.relative_gap(
-        problem, model.coef_.T, model.intercept_, reference.solve(problem, alpha), alpha
-    )
+    return reference.relative_gap(problem, model.coef_.T, model.intercept_, reference.solve(problem, alpha), alpha)
 
 
 def assert_optimal(problem, alpha, **options):

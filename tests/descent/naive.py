@@ -12,9 +12,7 @@ SLOPES = {
 }
 
 
-def descend(
-    X, Y, batches, rates, loss="squared_error", l1=0.0, l2=0.0, rule="plain", weight=None, offset=0.0
-):
+def descend(X, Y, batches, rates, loss="squared_error", l1=0.0, l2=0.0, rule="plain", weight=None, offset=0.0):
     """Every iterate from zero, each as one row of coefficients and an intercept per column of Y."""
     n, d = X.shape
     A, weight = np.column_stack((X, np.ones(n))), np.ones(n) if weight is None else weight / weight.mean()

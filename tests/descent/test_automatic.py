@@ -1,10 +1,9 @@
 """learning_rate="auto" reaches its gap on unscaled data, and says truly where it is."""
 
-import importlib.util
-
 import numpy as np
 import pytest
 from descent import naive
+from hard_cases import CASES
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_iris
@@ -22,26 +21,15 @@ def true_gap(model, X, y, **data):
     """Against the default solver and the intercept-only model."""
     best = type(model)(**model.get_params(deep=False) | {"solver": "auto", "tol": "auto"}).fit(X, y, **data)
     last = best.history_.objective[-1]
-    first = best.fit(
-        X, y, **data, intercept_init=best.model_.baseline, callback=lambda _: True
-    ).history_.objective[0]
+    first = best.fit(X, y, **data, intercept_init=best.model_.baseline, callback=lambda _: True).history_.objective[0]
     return (model.history_.objective[-1] - last) / (first - last)
 
 
-@pytest.fixture(scope="module")
-def hard_cases(shared_data):
-    spec = importlib.util.spec_from_file_location("hard_cases", shared_data.parent / "cases/hard_cases.py")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return {name: make() for name, make in module.CASES.items()}
-
-
 @SOLVERS
-@pytest.mark.parametrize(
-    "penalty", [{}, {"alpha": 1e-4, "penalty_scale": None}, {"alpha": 1e-3, "l1_ratio": 0.5}]
-)
-def test_hard_cases(hard_cases, solver, penalty):
-    for name, (X, y, weight, task) in hard_cases.items():
+@pytest.mark.parametrize("penalty", [{}, {"alpha": 1e-4, "penalty_scale": None}, {"alpha": 1e-3, "l1_ratio": 0.5}])
+def test_hard_cases(solver, penalty):
+    for name, make in CASES.items():
+        X, y, weight, task = make()
         kind = LinearRegressor if task == "regression" else LinearClassifier
         model = kind(solver=solver, **penalty).fit(X, y, weight)
         assert model.converged_, name
@@ -111,9 +99,7 @@ def test_no_seed_stops_at_zero(solver, seed):
 def test_storage_does_not_change_the_model(solver, alpha):
     X, y = naive.sample(n=200, density=np.array([0.1, 0.1, 0.3, 0.5, 0.9, 0.95, 1]))
     X[:, -1] += 1000
-    dense, csr = (
-        LinearRegressor(alpha=alpha, solver=solver).fit(M, y + 10) for M in (X, sparse.csr_array(X))
-    )
+    dense, csr = (LinearRegressor(alpha=alpha, solver=solver).fit(M, y + 10) for M in (X, sparse.csr_array(X)))
     assert_allclose(csr.predict(X), dense.predict(X), atol=2e-2 if isinstance(solver, SAGA) else 1e-7)
 
 
@@ -171,9 +157,7 @@ def test_a_start_that_overflows_is_left_behind(solver):
 @SOLVERS
 def test_nothing_to_learn(solver):
     X = np.column_stack((np.ones(20), np.zeros(20), np.arange(20.0)))
-    assert_allclose(
-        naive.params(LinearRegressor(solver=solver).fit(X, np.full(20, 3.0))), [[0, 0, 0, 3]], atol=1e-9
-    )
+    assert_allclose(naive.params(LinearRegressor(solver=solver).fit(X, np.full(20, 3.0))), [[0, 0, 0, 3]], atol=1e-9)
     assert LinearRegressor(solver=solver).fit(X[:, :2], X[:, 2]).intercept_ == pytest.approx(9.5)
 
 

@@ -32,8 +32,7 @@ def test_one_pass_over_adult_in_chunks_of_any_size(shared_data):
     columns, train = pd.get_dummies(table).to_numpy(float), np.random.default_rng(0).permutation(32561)
     batch = LinearClassifier().fit(columns[train], y[train])
     one, hundred, many = (
-        stream(LinearClassifier(), columns[train], y[train], size, classes=[False, True])
-        for size in (1, 100, 10_000)
+        stream(LinearClassifier(), columns[train], y[train], size, classes=[False, True]) for size in (1, 100, 10_000)
     )
     losses = [log_loss(y[32561:], model.predict_proba(columns[32561:])) for model in (one, batch)]
     assert losses[0] < 1.03 * losses[1]
@@ -53,9 +52,7 @@ def test_one_pass_comes_close_for_every_loss(loss):
 def test_units_storage_and_the_scale_of_weights_change_nothing():
     expected = LinearRegressor(alpha=0.01).partial_fit(X, Y).predict(X)
     assert_allclose(LinearRegressor(alpha=0.01).partial_fit(RAW, Y).predict(RAW), expected, atol=1e-6)
-    assert_allclose(
-        stream(LinearRegressor(alpha=0.01), sparse.csr_array(X), Y, 1).predict(X), expected, atol=1e-9
-    )
+    assert_allclose(stream(LinearRegressor(alpha=0.01), sparse.csr_array(X), Y, 1).predict(X), expected, atol=1e-9)
     heavy = LinearRegressor(alpha=0.01).partial_fit(X, 1e9 * Y, np.full(3000, 1e4))
     assert_allclose(heavy.predict(X) / 1e9, expected, atol=1e-9)
 
@@ -98,13 +95,9 @@ def test_resuming_is_identical_to_the_unbroken_run(options, tmp_path):
 
 
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array], ids=["dense", "csr"])
-@pytest.mark.parametrize(
-    ("kind", "size", "rule"), [(SGD, 1, "plain"), (SGD, 5, "momentum"), (GD, 20, "adam")]
-)
+@pytest.mark.parametrize(("kind", "size", "rule"), [(SGD, 1, "plain"), (SGD, 5, "momentum"), (GD, 20, "adam")])
 def test_a_numeric_rate_takes_textbook_steps(kind, size, rule, store):
-    solver = kind(
-        learning_rate=0.02, rule=rule, schedule="inverse_time", **{"batch_size": size} if kind is SGD else {}
-    )
+    solver = kind(learning_rate=0.02, rule=rule, schedule="inverse_time", **{"batch_size": size} if kind is SGD else {})
     model = stream(LinearRegressor(alpha=0.1, penalty_scale=None, solver=solver), store(X[:100]), Y[:100], 20)
     steps = 100 // size
     rates = 0.02 / (1 + np.arange(steps))
@@ -137,9 +130,7 @@ def test_history_holds_copies_from_the_first_row_to_the_last():
     history, earlier = model.history_, model.coef_
     assert (history.step[0], history.step[-1]) == (0, 3000) and len(history) < 15
     assert_array_equal(history.coef[-1], model.coef_)
-    assert_array_equal(
-        history.coef[3], LinearRegressor().partial_fit(X[: history.step[3]], Y[: history.step[3]]).coef_
-    )
+    assert_array_equal(history.coef[3], LinearRegressor().partial_fit(X[: history.step[3]], Y[: history.step[3]]).coef_)
     assert list(earlier) != list(model.partial_fit(X[:5], Y[:5]).coef_)
 
 

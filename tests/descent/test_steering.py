@@ -52,9 +52,7 @@ def test_pairings_that_cannot_work(model, message):
         model.fit(X, Y > 0)
 
 
-@pytest.mark.parametrize(
-    "solver", [GD(rule="adam"), SGD(batch_size=5, average=True), SAGA(max_epochs=9)], ids=repr
-)
+@pytest.mark.parametrize("solver", [GD(rule="adam"), SGD(batch_size=5, average=True), SAGA(max_epochs=9)], ids=repr)
 def test_solvers_survive_cloning_pickling_and_the_model_file(solver, tmp_path):
     model = LinearRegressor(solver=solver)
     clone(model).fit(X, Y).save(tmp_path / "model")
@@ -100,9 +98,7 @@ def test_stratified_batches_keep_proportions_and_stay_unbiased():
 
 @pytest.mark.parametrize("kind", [GD, SGD, SAGA])
 def test_starts(kind):
-    zeros, uniform = (
-        LinearRegressor(solver=kind(init=init, max_steps=1)).fit(X, Y) for init in ("zeros", "uniform")
-    )
+    zeros, uniform = (LinearRegressor(solver=kind(init=init, max_steps=1)).fit(X, Y) for init in ("zeros", "uniform"))
     assert not zeros.history_.params[0].any()
     assert ((uniform.history_.params[0] > 0) & (uniform.history_.params[0] < 1)).all()
     assert_array_equal(uniform.fit(X, Y, coef_init=np.arange(7)).history_.coef[0], np.arange(7))
@@ -124,9 +120,7 @@ def test_records_are_true_and_do_not_move_the_descent(kind, rate):
 
 
 def test_the_seed_decides_the_model():
-    first, again, other = (
-        LinearRegressor(solver="sgd", random_state=seed).fit(X, Y).coef_ for seed in (1, 1, 2)
-    )
+    first, again, other = (LinearRegressor(solver="sgd", random_state=seed).fit(X, Y).coef_ for seed in (1, 1, 2))
     assert list(first) == list(again) != list(other)
 
 
@@ -167,9 +161,7 @@ def test_early_stopping_beats_overfitting_and_ignores_weightless_rows():
     assert model.score(wide, y) > LinearRegressor().fit(wide[:120], y[:120]).score(wide, y) + 0.5
 
 
-@pytest.mark.parametrize(
-    "solver", [SGD(), SGD(sampling="stratified"), SGD(sampling="cycle"), SAGA()], ids=repr
-)
+@pytest.mark.parametrize("solver", [SGD(), SGD(sampling="stratified"), SGD(sampling="cycle"), SAGA()], ids=repr)
 @pytest.mark.parametrize("blocks", [1, 3])
 def test_rows_that_arrive_in_blocks(solver, blocks, monkeypatch):
     def visit(engine, seed):

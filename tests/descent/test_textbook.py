@@ -31,9 +31,7 @@ def test_rules_with_weights_offsets_and_elastic_net(rule, size):
     solver = cycling(size, rule=rule) if size < 60 else GD(learning_rate=0.05, max_steps=STEPS, rule=rule)
     model = LinearRegressor(alpha=0.1, l1_ratio=0.4, penalty_scale=None, solver=solver)
     batches, rates = naive.cycle(60, size, STEPS), [0.05] * STEPS
-    expected = naive.descend(
-        X, y[:, None], batches, rates, "squared_error", 0.04, 0.06, rule, weight, offset[:, None]
-    )
+    expected = naive.descend(X, y[:, None], batches, rates, "squared_error", 0.04, 0.06, rule, weight, offset[:, None])
     assert_allclose(model.fit(X, y, weight, offset).history_.params, expected, atol=1e-9)
 
 
@@ -45,9 +43,7 @@ def test_lazy_sparse_steps_do_not_drift(store, alpha, size, l1_ratio, record_eve
     X, y = naive.sample(d=30, density=0.1)
     scale, rate = np.linspace(0, 2, 30), min(0.05, 0.4 / max(alpha, 1e-9))
     solver = cycling(size, learning_rate=rate, schedule="inverse_root", decay=0.1, record_every=record_every)
-    model = LinearRegressor(alpha=alpha, l1_ratio=l1_ratio, penalty_scale=scale, solver=solver).fit(
-        store(X), y
-    )
+    model = LinearRegressor(alpha=alpha, l1_ratio=l1_ratio, penalty_scale=scale, solver=solver).fit(store(X), y)
     rates = rate / np.sqrt(1 + 0.1 * np.arange(STEPS))
     penalty = {"l1": alpha * l1_ratio * scale, "l2": alpha * (1 - l1_ratio) * scale**2}
     expected = naive.descend(X, y[:, None], naive.cycle(60, size, STEPS), rates, **penalty)

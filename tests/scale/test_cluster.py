@@ -56,9 +56,7 @@ def test_empty_uneven_and_single_class_partitions(client, small_tasks, layout, c
 def test_a_raw_dataframe_whose_partitions_have_unknown_lengths(client, small_tasks):
     frame = raw_frame()
     lazy = dd.from_pandas(frame, npartitions=6)
-    lazy, frame = (
-        table[(table.index.to_series() >= 2500) & (table["town"] != "Cork")] for table in (lazy, frame)
-    )
+    lazy, frame = (table[(table.index.to_series() >= 2500) & (table["town"] != "Cork")] for table in (lazy, frame))
     X, y = frame.drop(columns="bought"), frame["bought"]
     model = LinearClassifier(**TIGHT).fit(lazy.drop(columns="bought"), lazy["bought"])
     assert_same_model(model, LinearClassifier(**TIGHT).fit(X, y), X)
@@ -114,10 +112,7 @@ def test_a_worker_killed_during_the_fit(client, small_tasks):
 
     def kill_one(snapshot):
         if snapshot.step and not victims:
-            holdings = {
-                worker: sum("schuss" in str(key) for key in keys)
-                for worker, keys in client.has_what().items()
-            }
+            holdings = {worker: sum("schuss" in str(key) for key in keys) for worker, keys in client.has_what().items()}
             victims.append(client.run(os.getpid)[max(holdings, key=holdings.get)])
             os.kill(victims[0], signal.SIGKILL)
 

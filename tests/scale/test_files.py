@@ -11,15 +11,13 @@ from sklearn.metrics import accuracy_score, log_loss, r2_score
 
 import schuss
 from schuss import Files, InputError, LinearClassifier, LinearRegressor
-from schuss.training.holdout import hold_out
-from schuss.training.loading import load_files
+from schuss.training.from_files.holdout import hold_out
+from schuss.training.from_files.loading import load_files
 
 TIGHT = {"tol": 1e-11}
 WRITERS = {
     "csv": lambda frame, path: frame.to_csv(path, index=False),
-    "csv.gz": lambda frame, path: frame.to_csv(
-        path, index=False, compression={"method": "gzip", "compresslevel": 1}
-    ),
+    "csv.gz": lambda frame, path: frame.to_csv(path, index=False, compression={"method": "gzip", "compresslevel": 1}),
     "parquet": lambda frame, path: frame.to_parquet(path),
     "jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True, double_precision=15),
 }
@@ -82,9 +80,7 @@ def test_losses_and_solvers_with_weights_and_offsets(tmp_path, estimator):
     X, y = numeric(classes=3)
     rng = np.random.default_rng(1)
     weight, offset = rng.integers(0, 4, len(y)), rng.normal(size=len(y)) / 10
-    files = Files(
-        write(frame_of(X, y=y, w=weight, o=offset), tmp_path), "y", weight="w", offset="o", memory="1MB"
-    )
+    files = Files(write(frame_of(X, y=y, w=weight, o=offset), tmp_path), "y", weight="w", offset="o", memory="1MB")
     expected = type(estimator)(**estimator.get_params()).fit(frame_of(X), y, weight, offset)
     assert_same_model(estimator.fit(files), expected, frame_of(X))
     if isinstance(estimator, LinearRegressor):
@@ -183,12 +179,8 @@ def test_the_search_for_alpha_and_standard_errors(tmp_path):
     X, y = numeric(20_000)
     files = Files(write(frame_of(X, y=y), tmp_path), -1, memory="1MB")
     searched = LinearClassifier(alpha="cv", alphas=4, cv=3, **TIGHT).fit(files)
-    assert_same_model(
-        searched, LinearClassifier(alpha=searched.alpha_, **TIGHT).fit(frame_of(X), y), frame_of(X)
-    )
-    assert searched.cv_scores_.mean(axis=0).min() == pytest.approx(
-        log_loss(y, searched.predict_proba(files)), rel=0.01
-    )
+    assert_same_model(searched, LinearClassifier(alpha=searched.alpha_, **TIGHT).fit(frame_of(X), y), frame_of(X))
+    assert searched.cv_scores_.mean(axis=0).min() == pytest.approx(log_loss(y, searched.predict_proba(files)), rel=0.01)
     assert str(LinearRegressor().fit(files).summary()) == str(LinearRegressor().fit(frame_of(X), y).summary())
 
 
@@ -204,9 +196,7 @@ def test_errors_give_the_row_in_the_whole_table(tmp_path):
     weight = np.ones(len(y))
     weight[25_000] = -1
     with pytest.raises(InputError, match="Row 25001 of column 'w'"):
-        LinearClassifier().fit(
-            Files(write(frame_of(X, y=y, w=weight), tmp_path), "y", weight="w", memory="1MB")
-        )
+        LinearClassifier().fit(Files(write(frame_of(X, y=y, w=weight), tmp_path), "y", weight="w", memory="1MB"))
 
 
 @pytest.mark.parametrize(

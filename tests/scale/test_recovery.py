@@ -15,8 +15,8 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc"
 PREAMBLE = """
 import json, os, signal, sys
 from schuss.model.settings import Settings
-from schuss.training.files import Files
-from schuss.training.loading import load_files
+from schuss.training.from_files.files import Files
+from schuss.training.from_files.loading import load_files
 settings = Settings.for_task("classification", tol=1e-11)
 """
 
@@ -97,7 +97,7 @@ def test_a_checkpoint_never_replaces_another_file(data, tmp_path):
 @linux_only
 def test_peak_memory_stays_flat_when_the_data_grows_tenfold(data):
     script = """
-from schuss.training.scoring import scored_batches
+from schuss.training.from_files.scoring import scored_batches
 peaks = []
 for copies in (4, 40):
     files = Files([sys.argv[1]] * copies, "y", memory="25MB")

@@ -11,7 +11,7 @@ import pytest
 
 from schuss import InputError, SchussError
 from schuss.tables.spill import Cache, Shelf
-from schuss.training.budget import cache_folder, default_budget, parse_budget
+from schuss.training.from_files.budget import cache_folder, default_budget, parse_budget
 
 
 def test_values_come_back_from_disk(tmp_path):
@@ -65,7 +65,7 @@ def test_the_default_budget_respects_a_container(tmp_path, monkeypatch):
     (tmp_path / "none").write_text("max\n")
     (tmp_path / "limit").write_text("20000000\n")
     paths = [tmp_path / name for name in ("none", "missing", "limit")]
-    monkeypatch.setattr("schuss.training.budget._CONTAINER_LIMITS", paths)
+    monkeypatch.setattr("schuss.training.from_files.budget._CONTAINER_LIMITS", paths)
     assert default_budget() == 10_000_000
 
 

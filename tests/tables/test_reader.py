@@ -49,9 +49,7 @@ def cells(path, like=None, **options):
 
 
 def assert_clean(path, **options):
-    schema, matrix = encode_training_frame(
-        open_table(path, ReadOptions(**options)).read().table, from_file=True
-    )
+    schema, matrix = encode_training_frame(open_table(path, ReadOptions(**options)).read().table, from_file=True)
     assert (schema.feature_names, matrix.tolist()) == (FEATURES, MATRIX)
 
 
@@ -193,9 +191,9 @@ def test_batches_are_bounded_and_add_up_to_the_table(tmp_path, small_blocks, mon
     monkeypatch.setattr("schuss.tables.parquet._PIECE_BYTES", 4096)
     frame = pd.DataFrame({"x": np.arange(3000) / 8, "c": ["a", "b", "c"] * 1000})
     path = tmp_path / f"data.{suffix}"
-    frame.to_json(path, orient="records", lines=True) if suffix == "jsonl" else getattr(
-        frame, f"to_{suffix}"
-    )(path, index=False)
+    frame.to_json(path, orient="records", lines=True) if suffix == "jsonl" else getattr(frame, f"to_{suffix}")(
+        path, index=False
+    )
     source = pickle.loads(pickle.dumps(open_table(path)))
     for _ in range(2):
         batches = list(source.batches(batch_bytes=8000))
@@ -215,9 +213,7 @@ def test_kept_columns_are_as_written(write):
     }
     assert encode_training_frame(batch.table)[1].tolist() == [[1.5], [2]]
     lines = write('{"id": 12345678901234567890, "x": 1.50}\n', "data.jsonl")
-    assert open_table(lines).read(keep=["id", "x"]).kept.to_pylist() == [
-        {"id": "12345678901234567890", "x": "1.50"}
-    ]
+    assert open_table(lines).read(keep=["id", "x"]).kept.to_pylist() == [{"id": "12345678901234567890", "x": "1.50"}]
 
 
 class TestLaterFiles:
@@ -364,9 +360,7 @@ def test_paths_that_name_no_file(tmp_path, name, message):
         open_table(tmp_path / name)
 
 
-@pytest.mark.parametrize(
-    "option", [{"decimal": ";"}, {"separator": "ab"}, {"encoding": "rot13"}, {"skip_rows": -1}]
-)
+@pytest.mark.parametrize("option", [{"decimal": ";"}, {"separator": "ab"}, {"encoding": "rot13"}, {"skip_rows": -1}])
 def test_bad_options_are_named(option):
     with pytest.raises(InputError, match="--" + next(iter(option)).replace("_", "-")):
         ReadOptions(**option)

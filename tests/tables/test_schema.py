@@ -14,9 +14,7 @@ from schuss.errors import InputError
 from schuss.tables import limits
 from schuss.tables.schema import Schema, encode_training_frame
 
-LIBRARIES = pytest.mark.parametrize(
-    "make", [pd.DataFrame, pl.DataFrame, pl.LazyFrame, pa.table, pa.record_batch]
-)
+LIBRARIES = pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pl.LazyFrame, pa.table, pa.record_batch])
 
 
 def features(schema, matrix):
@@ -115,9 +113,7 @@ def test_the_types_that_only_polars_has():
 class TestPredictTime:
     @pytest.fixture
     def schema(self):
-        frame = pd.DataFrame(
-            {"Lot Size": [1.0, 3.0, 2.0], "city": ["Oslo", "Bern", "7"], "unused": [None] * 3}
-        )
+        frame = pd.DataFrame({"Lot Size": [1.0, 3.0, 2.0], "city": ["Oslo", "Bern", "7"], "unused": [None] * 3})
         return encode_training_frame(frame)[0]
 
     def test_columns_match_by_name_and_extra_ones_are_ignored(self, schema):
@@ -180,9 +176,7 @@ def test_numbers_as_people_write_them(cells, numbers):
 def test_one_stray_cell_never_turns_numbers_into_levels(rows, stray):
     cells = [f"{row % 5}.5" for row in range(rows)]
     cells[1] = stray
-    with pytest.raises(
-        InputError, match=rf"'x' holds numbers, but row 2 has '{stray}'.*--column-type 'x=number'"
-    ):
+    with pytest.raises(InputError, match=rf"'x' holds numbers, but row 2 has '{stray}'.*--column-type 'x=number'"):
         fit({"x": cells})
     assert fit({"x": cells}, column_types={"X": "number"})["x is missing"][:3] == [0, 1, 0]
 
@@ -203,9 +197,7 @@ def test_mixed_units_are_refused():
     ],
 )
 def test_labels_that_look_like_something_else(name, cells):
-    assert list(fit({name: cells * 10, "kind": ["a"] * 10 * len(cells)})) == [
-        f"{name}={cell}" for cell in cells
-    ]
+    assert list(fit({name: cells * 10, "kind": ["a"] * 10 * len(cells)})) == [f"{name}={cell}" for cell in cells]
 
 
 def test_spellings_of_a_level_are_one_level():

@@ -52,9 +52,7 @@ def test_a_stray_cell_in_a_later_batch_is_found_with_its_row():
 
 def test_memory_is_bounded_and_common_levels_survive(monkeypatch):
     monkeypatch.setattr(limits, "MAX_COUNTED", 200)
-    batches = (
-        pa.table({"c": [f"r{b}x{n}" for n in range(150)] + ["common", "usual"] * 25}) for b in range(21)
-    )
+    batches = (pa.table({"c": [f"r{b}x{n}" for n in range(150)] + ["common", "usual"] * 25}) for b in range(21))
     summary = reduce(TableSummary.merge, map(summarise, batches))
     assert len(summary.profiles["c"].levels) <= 200
     assert summary.finish(penalised=False).feature_names == ["c=common", "c=usual"]

@@ -75,9 +75,7 @@ def test_a_fork_fits_while_its_parent_is_in_a_fit(expected):
 def test_joblib_workers_fit_read_only_memory_maps(expected):
     names = ["auto", "sgd", "hinge"]
     run = joblib.Parallel(2, max_nbytes=1000)
-    for name, model in zip(
-        names, run(joblib.delayed(clone(MODELS[n]).fit)(X, Y) for n in names), strict=True
-    ):
+    for name, model in zip(names, run(joblib.delayed(clone(MODELS[n]).fit)(X, Y) for n in names), strict=True):
         np.testing.assert_allclose(model.coef_, expected[name], atol=1e-9, err_msg=name)
     joblib.externals.loky.get_reusable_executor().shutdown()
 

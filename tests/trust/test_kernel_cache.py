@@ -22,7 +22,7 @@ print(json.dumps([result, bool(recorder.buffer)]))
 # One kernel, which closes over helpers from other files and over a formula.
 LEARN = """
     from schuss.model.settings import Settings
-    from schuss.training.online import learn
+    from schuss.training.incremental.online import learn
 
     result = learn(None, Settings.for_task("regression"), [[0], [1], [2], [3]], [1, 3, 5, 7]).params.tolist()
 """
@@ -38,9 +38,7 @@ SHUFFLE = """
 class Install:
     def __init__(self, folder):
         self.folder, self.package = folder, folder / "schuss"
-        shutil.copytree(
-            Path(schuss.__file__).parent, self.package, ignore=shutil.ignore_patterns("__pycache__")
-        )
+        shutil.copytree(Path(schuss.__file__).parent, self.package, ignore=shutil.ignore_patterns("__pycache__"))
         unset = ("NUMBA_CACHE_DIR", "PYTHONDONTWRITEBYTECODE", "XDG_CACHE_HOME")
         self.environment = {name: value for name, value in os.environ.items() if name not in unset}
 

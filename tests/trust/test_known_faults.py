@@ -55,14 +55,10 @@ def test_no_seed_stops_at_zero(solver):
         assert model.coef_[0] == pytest.approx(0.508197, abs=2e-4)
 
 
-@pytest.mark.parametrize(
-    "solver", [*SOLVERS, SGD(learning_rate=0.05, max_epochs=9, record_every=100)], ids=str
-)
+@pytest.mark.parametrize("solver", [*SOLVERS, SGD(learning_rate=0.05, max_epochs=9, record_every=100)], ids=str)
 def test_storage_does_not_change_the_model(solver):
     dense, compressed = (LinearRegressor(solver=solver).fit(rows, Y) for rows in (X, sparse.csr_array(X)))
-    assert_same(
-        compressed, dense, 1e-3 if solver == "saga" else 1e-6
-    )  # SAGA takes other steps on sparse rows.
+    assert_same(compressed, dense, 1e-3 if solver == "saga" else 1e-6)  # SAGA takes other steps on sparse rows.
     assert dense.intercept_ == pytest.approx(10, abs=0.2)
     if isinstance(solver, SGD):
         np.testing.assert_allclose(compressed.history_.coef, dense.history_.coef, atol=1e-10)
@@ -119,9 +115,7 @@ def test_balanced_class_weights_count_sample_weights():
     assert_same(model.fit(X, y, weight), repeated, 1e-4)
 
 
-@pytest.mark.parametrize(
-    "options", [{"solver": SGD(early_stopping=True)}, {"alpha": "cv", "alphas": 4}], ids=str
-)
+@pytest.mark.parametrize("options", [{"solver": SGD(early_stopping=True)}, {"alpha": "cv", "alphas": 4}], ids=str)
 def test_validation_uses_only_rows_with_weight(options):
     weight = np.arange(120) % 4 == 0
     model = LinearRegressor(**options).fit(X, np.where(weight, Y, -1e6), weight)
@@ -206,9 +200,7 @@ def test_defaults_do_not_underfit_small_data(batch_size):
     assert LinearRegressor(solver=SGD(batch_size=batch_size)).fit(rows, y).score(rows, y) > 0.99
 
 
-@pytest.mark.parametrize(
-    "store", [np.asarray, lambda X: da.from_array(X, chunks=(50, 4))], ids=["NumPy", "Dask"]
-)
+@pytest.mark.parametrize("store", [np.asarray, lambda X: da.from_array(X, chunks=(50, 4))], ids=["NumPy", "Dask"])
 def test_three_classes_are_not_fitted_as_two(store):
     X, y = IRIS
     model = LinearClassifier(penalty_scale=None).fit(store(X), y)

@@ -162,9 +162,7 @@ def streamed_fit(case, folder):
         return case.estimator().fit(Files(folder / "*.parquet", "y", weight="weight", offset="offset"))
 
 
-@pytest.mark.parametrize(
-    ("loss", "solver"), [p for p in PAIRINGS if p[1] == "auto" or p[0] in DEFAULT_LOSSES]
-)
+@pytest.mark.parametrize(("loss", "solver"), [p for p in PAIRINGS if p[1] == "auto" or p[0] in DEFAULT_LOSSES])
 @QUICK
 @given(data=st.data())
 def test_sparse_streamed_and_dask_input_reach_the_same_optimum(folder, loss, solver, data):
@@ -191,9 +189,7 @@ def test_saving_changes_nothing_and_the_input_is_untouched(folder, loss, solver,
     for name in ("coef_", "intercept_", "alpha_", "converged_", "gap_", "n_iter_", "stop_reason_"):
         np.testing.assert_array_equal(getattr(loaded, name), getattr(model, name), strict=True)
     np.testing.assert_array_equal(loaded.history_.score(case.X, case.y), model.history_.score(case.X, case.y))
-    for method in filter(
-        lambda name: hasattr(model, name), ("predict", "decision_function", "predict_proba")
-    ):
+    for method in filter(lambda name: hasattr(model, name), ("predict", "decision_function", "predict_proba")):
         found, expected = (getattr(m, method)(case.X, case.offset) for m in (loaded, model))
         np.testing.assert_array_equal(found, expected, strict=True)
     assert all(map(np.array_equal, inputs, before))

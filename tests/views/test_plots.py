@@ -72,9 +72,7 @@ def test_excess_loss_and_its_bound():
 def test_metric_takes_a_table_or_its_encoding():
     frame = pd.DataFrame({"x": X[:, 0], "kind": np.where(X[:, 1] > 1, "p", "q")})
     model = LinearClassifier().fit(frame, LABELS)
-    lines = drawn(
-        plot.metric(model, (frame, LABELS), (model.model_.matrix(frame[:50]), LABELS[:50]), "accuracy")
-    )
+    lines = drawn(plot.metric(model, (frame, LABELS), (model.model_.matrix(frame[:50]), LABELS[:50]), "accuracy"))
     assert lines["train"].get_ydata()[-1] == model.score(frame, LABELS)
     assert lines["test"].get_ydata()[-1] == model.score(frame[:50], LABELS[:50])
 
@@ -108,15 +106,11 @@ def test_the_search(alphas):
     model = LinearRegressor(alpha="cv", alphas=alphas, l1_ratio=1.0).fit(X, y)
     path = drawn(plot.coefficient_path(model))["x1"].get_data()
     np.testing.assert_allclose(path, (model.alphas_, model.coef_path_[:, 1] * X[:, 1].std()))
-    np.testing.assert_allclose(
-        drawn(plot.validation_curve(model))["mean"].get_ydata(), model.cv_scores_.mean(0)
-    )
+    np.testing.assert_allclose(drawn(plot.validation_curve(model))["mean"].get_ydata(), model.cv_scores_.mean(0))
 
 
 def test_compare_runs_every_combination_from_one_start():
-    estimator = LinearRegressor(
-        solver=SGD(init="uniform", max_steps=200), random_state=np.random.default_rng(0)
-    )
+    estimator = LinearRegressor(solver=SGD(init="uniform", max_steps=200), random_state=np.random.default_rng(0))
     found = compare(estimator, X, y, learning_rate=[0.01, 50.0], solver__batch_size=(2, 30), rule="plain")
     assert list(found.models) == ["learning_rate=0.01, batch_size=2", "learning_rate=0.01, batch_size=30"]
     assert len(found.diverged) == 2 and len(drawn(found.ax)) == 4 and "diverged" in repr(found)

@@ -10,8 +10,8 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, TimeSeri
 import schuss
 from schuss import SGD, InputError, LinearClassifier, LinearRegressor
 from schuss.model.settings import Settings
-from schuss.training import folds
 from schuss.training.dataset import in_memory
+from schuss.training.selection import folds
 
 ALPHAS = [1.0, 0.1, 0.01, 0.001]
 rng = np.random.default_rng(4)
@@ -45,11 +45,7 @@ def test_scores_and_path_are_those_of_separate_fits(estimator, target, storage):
 
     def fit(alpha, rows):
         shift = None if offset is None else offset[rows]
-        return (
-            clone(estimator)
-            .set_params(alpha=alpha, tol=1e-10)
-            .fit(X[rows], target[rows], WEIGHT[rows], shift)
-        )
+        return clone(estimator).set_params(alpha=alpha, tol=1e-10).fit(X[rows], target[rows], WEIGHT[rows], shift)
 
     def score(model, rows):
         shift = None if offset is None else offset[rows]
@@ -68,25 +64,19 @@ def test_scores_and_path_are_those_of_separate_fits(estimator, target, storage):
 def test_an_outlying_row_does_not_stall_the_path():
     rows, labels = X.copy(), y > 0
     rows[labels.argmax(), :2] = 1e6 * np.sign(np.corrcoef(X[:, :2].T, y)[-1, :2])
-    found = LinearClassifier(alpha="cv", l1_ratio=1.0, alphas=np.geomspace(1e-2, 1e-8, 10), cv=2).fit(
-        rows, labels
-    )
+    found = LinearClassifier(alpha="cv", l1_ratio=1.0, alphas=np.geomspace(1e-2, 1e-8, 10), cv=2).fit(rows, labels)
     alone = LinearClassifier(alpha=1e-8, l1_ratio=1.0).fit(rows, labels)
     np.testing.assert_allclose(found.coef_path_[-1], alone.coef_, atol=0.01)
 
 
 def test_agrees_with_scikit_learn():
     peer = LassoCV(alphas=20, eps=1e-4, cv=KFold(4), tol=1e-10, max_iter=100_000).fit(X, y)
-    ours = LinearRegressor(alpha="cv", alphas=peer.alphas_, l1_ratio=1, penalty_scale=None, cv=KFold(4)).fit(
-        X, y
-    )
+    ours = LinearRegressor(alpha="cv", alphas=peer.alphas_, l1_ratio=1, penalty_scale=None, cv=KFold(4)).fit(X, y)
     assert ours.alpha_ == peer.alpha_
     np.testing.assert_allclose(2 * ours.cv_scores_.T, peer.mse_path_, rtol=2e-3)
 
     Cs, splitter = 1 / (np.array(ALPHAS) * 180), StratifiedKFold(4)
-    peer = LogisticRegressionCV(
-        Cs=Cs, cv=splitter, scoring="neg_log_loss", solver="newton-cholesky", tol=1e-10
-    )
+    peer = LogisticRegressionCV(Cs=Cs, cv=splitter, scoring="neg_log_loss", solver="newton-cholesky", tol=1e-10)
     peer.set_params(l1_ratios=(0.0,), use_legacy_attributes=False).fit(X, y > 0)
     ours = LinearClassifier(alpha="cv", alphas=ALPHAS, penalty_scale=None, cv=splitter).fit(X, y > 0)
     np.testing.assert_allclose(ours.cv_scores_, -peer.scores_[:, 0], rtol=1e-3)
@@ -97,9 +87,7 @@ def test_agrees_with_scikit_learn():
 def test_the_default_grid_follows_the_units(loss, l1_ratio):
     estimator = LinearRegressor(loss, alpha="cv", l1_ratio=l1_ratio, alphas=8, cv=3)
     plain, scaled = clone(estimator).fit(X, y), clone(estimator).fit(X * 10.0 ** np.arange(-4, 4), 1e5 * y)
-    np.testing.assert_allclose(
-        scaled.predict(X * 10.0 ** np.arange(-4, 4)) / 1e5, plain.predict(X), atol=0.05
-    )
+    np.testing.assert_allclose(scaled.predict(X * 10.0 ** np.arange(-4, 4)) / 1e5, plain.predict(X), atol=0.05)
     assert np.abs(plain.coef_path_[0]).sum() < 0.1 * np.abs(plain.coef_path_[-1]).sum()
     free = LinearRegressor(loss).fit(X, y)
     assert plain.history_.score(X, y)[-1] < 1.1 * free.history_.score(X, y)[-1]

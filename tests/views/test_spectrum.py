@@ -30,9 +30,7 @@ def test_eigenvalues_are_those_of_the_hessian(rows, monkeypatch, iterative, stor
     hessian = gram(X, weight, intercept)
     hessian[range(12), range(12)] += alpha
     mu, *_, L = np.linalg.eigvalsh(hessian)
-    found = curvature(
-        storage(X), alpha=alpha, penalty_scale=None, fit_intercept=intercept, sample_weight=weight
-    )
+    found = curvature(storage(X), alpha=alpha, penalty_scale=None, fit_intercept=intercept, sample_weight=weight)
     assert (found.mu, found.L) == pytest.approx((mu, L), rel=1e-5 if iterative else 1e-11)
     assert found.exact and found.strongly_convex
     assert (found.condition_number, found.learning_rate) == pytest.approx((L / mu, 1 / L), rel=1e-5)
@@ -72,9 +70,7 @@ def test_gradient_descent_keeps_within_the_bound(rows, settings):
     regression = settings["loss"] in ("squared_error", "huber")
     estimator, y = (LinearRegressor, y) if regression else (LinearClassifier, y > 2)
     found = curvature(X, y, **settings)
-    history = (
-        estimator(solver=GD(learning_rate=found.learning_rate, max_steps=60), **settings).fit(X, y).history_
-    )
+    history = estimator(solver=GD(learning_rate=found.learning_rate, max_steps=60), **settings).fit(X, y).history_
     excess = history.objective - estimator(tol=1e-12, **settings).fit(X, y).history_.objective[-1]
     assert found.bound(0) == pytest.approx(excess[0])
     assert (excess <= found.bound(history.step) * (1 + 1e-9)).all()
@@ -87,9 +83,7 @@ def test_other_losses_get_bounds():
     binary = curvature(X, loss="log_loss")
     assert (binary.mu, binary.L, binary.exact) == (0, pytest.approx(L / 4), False)
     assert pytest.approx(L / 2) == curvature(X, y, "log_loss", 0.1, penalty_scale=np.zeros(4) + 1e-6).L
-    assert curvature(X, None, "log_loss", 0.1, penalty_scale=None, fit_intercept=False).mu == pytest.approx(
-        0.1
-    )
+    assert curvature(X, None, "log_loss", 0.1, penalty_scale=None, fit_intercept=False).mu == pytest.approx(0.1)
     unlimited = curvature(X, y, "poisson")
     assert (unlimited.L, unlimited.learning_rate, unlimited.bound(3)) == (np.inf, 0, np.inf)
 

@@ -8,7 +8,7 @@ from scipy import linalg, sparse
 
 import schuss
 from schuss import GD, InputError, LinearClassifier, LinearRegressor
-from schuss.training import inference
+from schuss.training.statistics import inference
 
 rng = np.random.default_rng(7)
 X = rng.normal(1, 1, (400, 4)) * (rng.random((400, 4)) < 0.7) * [1, 1000, 0.001, 5]
@@ -32,9 +32,7 @@ def assert_agrees(table, peer, confidence=0.95):
     np.testing.assert_allclose(table.coef, peer.params, rtol=1e-7)
     np.testing.assert_allclose(table.std_error, peer.bse, rtol=1e-5)
     np.testing.assert_allclose(table.p_value, peer.pvalues, rtol=1e-3)
-    np.testing.assert_allclose(
-        np.column_stack((table.lower, table.upper)), peer.conf_int(1 - confidence), 1e-4
-    )
+    np.testing.assert_allclose(np.column_stack((table.lower, table.upper)), peer.conf_int(1 - confidence), 1e-4)
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
@@ -67,9 +65,7 @@ def test_softmax_agrees_with_statsmodels():
     centring = np.kron((np.eye(3) - 1 / 3)[:, 1:], np.eye(5))
     table = LinearClassifier(alpha=0).fit(X, labels).summary()
     np.testing.assert_allclose(table.coef, centring @ peer.params.T.ravel(), rtol=1e-6)
-    np.testing.assert_allclose(
-        table.std_error**2, np.diag(centring @ peer.cov_params() @ centring.T), rtol=1e-4
-    )
+    np.testing.assert_allclose(table.std_error**2, np.diag(centring @ peer.cov_params() @ centring.T), rtol=1e-4)
 
 
 NIST_DIGITS = {"Norris": 11, "Pontius": 10, "NoInt1": 13, "NoInt2": 13, "Filip": 7, "Longley": 11}
@@ -143,9 +139,7 @@ def test_complete_separation():
 
 def test_another_solver_keeps_its_coefficients():
     model = LinearRegressor(solver="gd").fit(X, y)
-    np.testing.assert_array_equal(
-        model.coef_, LinearRegressor(solver="gd", standard_errors=False).fit(X, y).coef_
-    )
+    np.testing.assert_array_equal(model.coef_, LinearRegressor(solver="gd", standard_errors=False).fit(X, y).coef_)
     np.testing.assert_allclose(model.summary().std_error, peer_fit("squared_error", DESIGN).bse, rtol=1e-8)
 
 

@@ -16,7 +16,7 @@ from schuss.model.file import load_model
 from schuss.model.fitted import Model
 from schuss.report.findings import Findings, counted, label_text, score_rows, score_title
 from schuss.tables.arrow import Table, from_numpy, texts
-from schuss.training.files import Files
+from schuss.training.from_files.files import Files
 
 
 def run_predict(
@@ -42,9 +42,7 @@ def _predictions(model: Model, files: Files, keep: Sequence[str], status: Status
         columns = _columns(model, batch.z)
         kept = dict(zip(batch.kept.column_names, batch.kept.columns, strict=True)) if keep else {}
         for name in kept.keys() & columns.keys():
-            raise InputError(
-                f"--keep {name}: the output has a column of that name already. Rename it in the data."
-            )
+            raise InputError(f"--keep {name}: the output has a column of that name already. Rename it in the data.")
         yield pa.Table.from_arrays([*kept.values(), *columns.values()], [*kept, *columns])
         rows += len(batch.z)
         status(f"Predicting: {rows:,} rows")

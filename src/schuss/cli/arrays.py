@@ -13,11 +13,11 @@ from schuss.model.settings import Settings
 from schuss.tables.arrow import Table, from_numpy, texts
 from schuss.tables.matrices import Part, matrix_parts, read_matrices
 from schuss.tables.targets import Labelled, Target, infer_target, labelled_rows, number_column
-from schuss.training.checkpoint import Checkpoint
 from schuss.training.dataset import in_memory
-from schuss.training.files import Files
-from schuss.training.loading import Loaded
-from schuss.training.scoring import Scored
+from schuss.training.from_files.checkpoint import Checkpoint
+from schuss.training.from_files.files import Files
+from schuss.training.from_files.loading import Loaded
+from schuss.training.from_files.scoring import Scored
 
 Names = dict[str, Any]  # The variable, or None, for each of the roles below.
 _ROLES = ("target", "weight", "offset")
@@ -55,16 +55,12 @@ def scored_arrays(model: Model, files: Files, labelled: bool) -> Scored:
     target = Target(names["target"], None if model.classes is None else tuple(model.classes.tolist()))
     X, rows = _labelled(X, vectors, target, names)
     y = rows.y.astype(np.float64)[:, None]
-    return Scored(
-        model.scores(X, rows.offset), y, rows.weight, unlabelled=rows.unlabelled, offset=rows.offset
-    )
+    return Scored(model.scores(X, rows.offset), y, rows.weight, unlabelled=rows.unlabelled, offset=rows.offset)
 
 
 def _names(files: Files, usual: Names) -> Names:
     if files.exposure is not None or usual.get("exposure"):
-        raise InputError(
-            "An exposure is a column of a table. Here, save its logarithm and give that as --offset."
-        )
+        raise InputError("An exposure is a column of a table. Here, save its logarithm and give that as --offset.")
     names = {role: getattr(files, role) or usual.get(role) for role in _ROLES}
     return names | {"target": names["target"] or "y"}
 

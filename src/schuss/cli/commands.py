@@ -33,18 +33,14 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def _program(
-    version: Annotated[
-        bool, Option("--version", metavar="", callback=_show_version, help="Show the version.")
-    ] = False,
+    version: Annotated[bool, Option("--version", metavar="", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
     pass
 
 
 @dataclass(frozen=True)
 class FitOptions:
-    output: Annotated[Path | None, Option("--output", "-o", metavar="MODEL", help="Save the model here.")] = (
-        None
-    )
+    output: Annotated[Path | None, Option("--output", "-o", metavar="MODEL", help="Save the model here.")] = None
     test: Annotated[list[str] | None, Option(metavar="DATA", help="Score on these rows.")] = None
     holdout: Annotated[
         float | None,
@@ -54,9 +50,7 @@ class FitOptions:
         ),
     ] = None
     report: Annotated[Path | None, Option(metavar="FILE.html", help="Write a report page.")] = None
-    coefficients: Annotated[
-        bool, Option("--coefficients", metavar="", help="Also print every coefficient.")
-    ] = False
+    coefficients: Annotated[bool, Option("--coefficients", metavar="", help="Also print every coefficient.")] = False
     json: AsJson = False
     warm_start: Annotated[
         Path | None, Option(metavar="MODEL", help="Start from a saved model.", rich_help_panel="Solver")
@@ -124,14 +118,10 @@ def compare(
     training: Training,
     output: Annotated[
         Path | None,
-        Option(
-            "--output", "-o", metavar="FILE", help="A .png, .svg or .pdf file. Default: a new comparison.png."
-        ),
+        Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf file. Default: a new comparison.png."),
     ] = None,
     against: Annotated[str, Option(metavar="AXIS", help="step, epoch or seconds.")] = "epoch",
-    test: Annotated[
-        list[str] | None, Option(metavar="DATA", help="Also score each variant on these rows.")
-    ] = None,
+    test: Annotated[list[str] | None, Option(metavar="DATA", help="Also score each variant on these rows.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Fit variants from one start, and plot their descents together."""

@@ -19,8 +19,8 @@ from schuss.errors import InputError
 from schuss.formulas.losses import LOSSES
 from schuss.report.findings import Findings, figure
 from schuss.report.scores import TITLES
-from schuss.training.files import Files
 from schuss.training.fit import Fitted
+from schuss.training.from_files.files import Files
 from schuss.training.variants import run_variants
 
 _FORMATS = ("png", "svg", "pdf")

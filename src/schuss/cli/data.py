@@ -12,9 +12,9 @@ from schuss.errors import InputError
 from schuss.model.fitted import Model
 from schuss.report.scores import Scorecard
 from schuss.tables.matrices import holds_matrices
-from schuss.training.files import Files
-from schuss.training.loading import Loaded, load_files
-from schuss.training.scoring import Scored, scored_batches
+from schuss.training.from_files.files import Files
+from schuss.training.from_files.loading import Loaded, load_files
+from schuss.training.from_files.scoring import Scored, scored_batches
 
 Status = Callable[[str], None]
 
@@ -64,15 +64,11 @@ def load_training_data(files: Files, options: Training, request: Request, status
         yield loaded
 
 
-def _loading(
-    files: Files, options: Training, request: Request, status: Status
-) -> AbstractContextManager[Loaded]:
+def _loading(files: Files, options: Training, request: Request, status: Status) -> AbstractContextManager[Loaded]:
     drop, types = options.features.drop or [], _column_types(options.features.column_type or [])
     if _holds_arrays(files):
         if drop or types or files.scheduler:
-            raise InputError(
-                "--drop, --column-type and --scheduler are for tables, not for .npz and .mat files."
-            )
+            raise InputError("--drop, --column-type and --scheduler are for tables, not for .npz and .mat files.")
         return nullcontext(arrays.load_arrays(files, request.task, options.model.n_jobs))
     return load_files(
         files,

@@ -23,10 +23,10 @@ from schuss.model.fitted import Model
 from schuss.report.findings import Findings, counted, describe_model, figure, headlines
 from schuss.report.scores import Scorecard
 from schuss.training.dataset import Dataset
-from schuss.training.files import Files
 from schuss.training.fit import train
-from schuss.training.holdout import Held, hold_out
-from schuss.training.loading import Loaded
+from schuss.training.from_files.files import Files
+from schuss.training.from_files.holdout import Held, hold_out
+from schuss.training.from_files.loading import Loaded
 from schuss.training.monitor import Callback, Snapshot
 
 DEFAULT_HOLDOUT, ENOUGH_HELD_ROWS = 0.2, 50_000
@@ -146,9 +146,7 @@ def _of_known_classes(held: Held, classes: Labels, known: Labels, notes: list[st
         return held
     y = numbers_in(known, classes, unknown=-1)[held.y[:, 0].astype(np.intp)]
     rows = np.flatnonzero(y >= 0)
-    notes.append(
-        f"The scores leave out {counted(len(y) - len(rows), 'held-out row')} of classes that were not fitted."
-    )
+    notes.append(f"The scores leave out {counted(len(y) - len(rows), 'held-out row')} of classes that were not fitted.")
     weight = None if held.weight is None else held.weight[rows]
     return Held(held.X[rows], y[rows], weight, None if held.offset is None else held.offset[rows, :1])
 
@@ -192,9 +190,7 @@ def _show_summary(found: Findings, model: Model, every_coefficient: bool) -> Non
         names = [e["feature"] + (f" (class {e['class']})" if "class" in e else "") for e in effects]
         figures = [(figure(effect["effect"]), figure(effect["coefficient"])) for effect in effects]
         rows = [(name, *pair) for name, pair in zip(names, figures, strict=True)]
-        show_table(
-            [f"Largest effects on {found['effect_scale']}", "per standard deviation", "per unit"], rows
-        )
+        show_table([f"Largest effects on {found['effect_scale']}", "per standard deviation", "per unit"], rows)
     if every_coefficient:
         from schuss.model.summary import summarise
 

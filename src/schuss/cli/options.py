@@ -58,9 +58,7 @@ class Roles:
         str | None,
         _role("COL", "The column to predict: a name, or a position from 0 (-1: last).", "--target", "-t"),
     ] = None
-    weight: Annotated[
-        str | None, _role("COL", "A column of sample weights.", "--weight", "--sample-weight")
-    ] = None
+    weight: Annotated[str | None, _role("COL", "A column of sample weights.", "--weight", "--sample-weight")] = None
     offset: Annotated[str | None, _role("COL", "A column that is added to the linear score as it is.")] = None
     exposure: Annotated[str | None, _role("COL", "A column whose logarithm is the offset, for rates.")] = None
 
@@ -70,9 +68,7 @@ class Features:
     drop: Annotated[list[str] | None, _feature("COL", "Leave a column out. Repeat it for more.")] = None
     column_type: Annotated[
         list[str] | None,
-        _feature(
-            "COL=TYPE", "Read a column as number, category, text, date, date-day-first or date-month-first."
-        ),
+        _feature("COL=TYPE", "Read a column as number, category, text, date, date-day-first or date-month-first."),
     ] = None
 
 
@@ -80,9 +76,7 @@ class Features:
 class Reading:
     format: Annotated[str | None, _file("NAME", "csv, tsv, parquet, jsonl, xlsx or libsvm.")] = None
     separator: Annotated[str | None, _file("CHAR", "A character, or tab.")] = None
-    header: Annotated[
-        bool | None, _file("", "Whether the first row holds names.", "--header/--no-header")
-    ] = None
+    header: Annotated[bool | None, _file("", "Whether the first row holds names.", "--header/--no-header")] = None
     skip_rows: Annotated[int | None, _file("N", "Lines above the table.")] = None
     decimal: Annotated[str | None, _file("CHAR", "The decimal mark: a point or a comma.")] = None
     date_order: Annotated[str | None, _file("ORDER", "day-first or month-first.")] = None
@@ -95,25 +89,18 @@ class Reading:
 
 @dataclass(frozen=True)
 class Placement:
-    cache_dir: Annotated[
-        Path | None, _large("DIR", "Where data stays on disk. Default: the temp folder.")
-    ] = None
-    scheduler: Annotated[str | None, _large("ADDRESS", "Read and fit on the workers of a Dask cluster.")] = (
-        None
-    )
+    cache_dir: Annotated[Path | None, _large("DIR", "Where data stays on disk. Default: the temp folder.")] = None
+    scheduler: Annotated[str | None, _large("ADDRESS", "Read and fit on the workers of a Dask cluster.")] = None
 
 
 @dataclass(frozen=True)
 class ModelOptions:
-    task: Annotated[str | None, _model("NAME", "regression or classification. Default: from the target.")] = (
-        None
-    )
+    task: Annotated[str | None, _model("NAME", "regression or classification. Default: from the target.")] = None
     loss: Annotated[
         str | None,
         _model(
             "NAME",
-            f"Regression: {_one_of(loss_names('regression'))} "
-            f"Classes: {_one_of(loss_names('classification'))}",
+            f"Regression: {_one_of(loss_names('regression'))} Classes: {_one_of(loss_names('classification'))}",
         ),
     ] = None
     alpha: Annotated[
@@ -121,9 +108,7 @@ class ModelOptions:
         _model("X|auto|cv", "Penalty strength. Default: 0, or for classes auto (1/rows)."),
     ] = None
     l1_ratio: Annotated[float | None, _model("X", "From 0 (ridge, the default) to 1 (lasso).")] = None
-    penalty_scale: Annotated[str | None, _model("auto|none", "none penalises coefficients in raw units.")] = (
-        None
-    )
+    penalty_scale: Annotated[str | None, _model("auto|none", "none penalises coefficients in raw units.")] = None
     fit_intercept: Annotated[bool | None, _model("", "Default: with an intercept.")] = None
     class_weight: Annotated[str | None, _model("WEIGHTS", "balanced, or a list such as yes=5,no=1.")] = None
     epsilon: Annotated[float | None, _model("X", "For huber and epsilon_insensitive.")] = None
@@ -135,9 +120,7 @@ class ModelOptions:
     solver: Annotated[str | None, _solver("NAME", _one_of(SOLVERS))] = None
     tol: Annotated[str | None, _solver("X|auto|none", "The gap to stop at.")] = None
     max_iter: Annotated[int | None, _solver("N", "The most iterations.")] = None
-    random_state: Annotated[int | None, _solver("N", "Seeds sampling and the held-out rows. Default: 0.")] = (
-        None
-    )
+    random_state: Annotated[int | None, _solver("N", "Seeds sampling and the held-out rows. Default: 0.")] = None
     n_jobs: Annotated[int | None, _solver("N", "Threads. Default: every core.")] = None
 
 
@@ -202,8 +185,5 @@ def _spread(function: Any) -> Iterable[inspect.Parameter]:
 def _gathered(function: Any, values: dict[str, Any]) -> Any:
     kinds = {name: parameter.annotation for name, parameter in inspect.signature(function).parameters.items()}
     return function(
-        **{
-            name: _gathered(kind, values) if is_dataclass(kind) else values[name]
-            for name, kind in kinds.items()
-        }
+        **{name: _gathered(kind, values) if is_dataclass(kind) else values[name] for name, kind in kinds.items()}
     )

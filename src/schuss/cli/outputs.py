@@ -68,9 +68,7 @@ def write_tables(tables: Iterable[Any], path: Path | None, json_lines: bool) -> 
 def _layout(path: Path | None, json_lines: bool) -> str:
     suffix = "" if path is None else Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in _UNWRITTEN:
-        raise InputError(
-            f"Predictions cannot be written as {suffix}. Name a .csv, .tsv, .parquet or .jsonl file."
-        )
+        raise InputError(f"Predictions cannot be written as {suffix}. Name a .csv, .tsv, .parquet or .jsonl file.")
     return "jsonl" if json_lines else _LAYOUTS.get(suffix, "csv")
 
 
@@ -113,9 +111,7 @@ def _disarmed(cells: Any, on_terminal: bool) -> Any:
 
     if on_terminal:
         cells = pc.replace_substring_regex(cells, r"[\p{Cc}\p{Cf}]", "\ufffd")
-    is_formula = pc.and_not(
-        pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _NUMBER)
-    )
+    is_formula = pc.and_not(pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _NUMBER))
     if not pc.any(is_formula).as_py():
         return cells
     return pc.if_else(is_formula, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)

@@ -111,9 +111,7 @@ def _options_of(solver: str) -> set[str]:
 
 def _class_weights(text: str, classes: Labels | None) -> Any:
     if classes is None:
-        raise InputError(
-            "--class-weight is for classes, but the task is regression. Add --task classification."
-        )
+        raise InputError("--class-weight is for classes, but the task is regression. Add --task classification.")
     if text == "balanced":
         return text
     labels, weights = {label_text(label): label for label in classes.tolist()}, {}

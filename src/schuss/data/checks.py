@@ -34,6 +34,8 @@ def numbers(values: Any, name: str) -> Any:
         array = np.asarray(values)
     except ValueError as error:
         raise InputError(f"{name} is not a rectangular array: {error}") from error
+    if array.dtype.kind == "O" and not array.ndim:
+        raise InputError(f"{name} must be an array here, not {type(values).__name__}.")
     if array.dtype.kind == "c":
         raise InputError(f"Complex data not supported: {name} must hold real numbers.")
     if array.dtype.kind in "fiub":
@@ -43,9 +45,7 @@ def numbers(values: Any, name: str) -> Any:
     except ValueError as error:
         where = next((place for place in np.ndindex(array.shape) if not _is_number(array[place])), ())
         advice = " Pass a DataFrame to have text encoded." if name == "X" else ""
-        raise InputError(
-            f"{name} must hold numbers, but {_place(where)} does not: {error}.{advice}"
-        ) from error
+        raise InputError(f"{name} must hold numbers, but {_place(where)} does not: {error}.{advice}") from error
 
 
 def _is_number(value: Any) -> bool:
@@ -57,16 +57,12 @@ def _is_number(value: Any) -> bool:
 
 
 def _place(where: tuple[int, ...]) -> str:
-    return (
-        ", ".join(f"{axis} {at}" for axis, at in zip(("row", "column"), where, strict=False)) or "its value"
-    )
+    return ", ".join(f"{axis} {at}" for axis, at in zip(("row", "column"), where, strict=False)) or "its value"
 
 
 def not_finite(name: str, value: float, where: tuple[int, ...]) -> InputError:
     kind = "NaN" if np.isnan(value) else "infinity"
-    advice = (
-        " Fill the gaps, or pass a DataFrame to have them imputed." if (name, kind) == ("X", "NaN") else ""
-    )
+    advice = " Fill the gaps, or pass a DataFrame to have them imputed." if (name, kind) == ("X", "NaN") else ""
     return InputError(f"{name} contains {kind} at {_place(where)}.{advice}")
 
 
@@ -81,18 +77,14 @@ def finite(values: Any, name: str) -> Floats:
 
 def check_length(name: str, length: int, rows: int) -> None:
     if length != rows:
-        raise InputError(
-            f"Found inconsistent numbers of samples: X has {rows} rows, but {name} has {length}."
-        )
+        raise InputError(f"Found inconsistent numbers of samples: X has {rows} rows, but {name} has {length}.")
 
 
 def per_row(values: Any, name: str, rows: int) -> Floats:
     """Finite numbers of shape (rows, columns), from one or several per row."""
     array = finite(values, name)
     if array.ndim not in (1, 2) or array.shape[1:] == (0,):
-        raise InputError(
-            f"{name} must have one value, or one row of values, per row of X, not shape {array.shape}."
-        )
+        raise InputError(f"{name} must have one value, or one row of values, per row of X, not shape {array.shape}.")
     check_length(name, len(array), rows)
     return array[:, None] if array.ndim == 1 else array
 
@@ -129,13 +121,9 @@ def check_shape(shape: tuple[int, ...]) -> None:
             "is one column, or X.reshape(1, -1) if it is one row."
         )
     if not shape[0]:
-        raise InputError(
-            f"X has no rows: 0 sample(s) (shape={tuple(shape)}) while a minimum of 1 is required."
-        )
+        raise InputError(f"X has no rows: 0 sample(s) (shape={tuple(shape)}) while a minimum of 1 is required.")
     if not shape[1]:
-        raise InputError(
-            f"X has no columns: 0 feature(s) (shape={tuple(shape)}) while a minimum of 1 is required."
-        )
+        raise InputError(f"X has no columns: 0 feature(s) (shape={tuple(shape)}) while a minimum of 1 is required.")
 
 
 def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -159,9 +147,7 @@ def _check_pointers(X: Any, lines: int) -> None:
     if not shaped or X.indices.ndim != 1 or len(X.indices) != len(X.data):
         raise InputError("X is a damaged sparse matrix: its data, indices and indptr do not fit its shape.")
     if pointers[0] != 0 or pointers[-1] > len(X.indices) or (pointers[1:] < pointers[:-1]).any():
-        raise InputError(
-            "X is a damaged sparse matrix: its indptr must rise from 0 to the number of entries."
-        )
+        raise InputError("X is a damaged sparse matrix: its indptr must rise from 0 to the number of entries.")
 
 
 def _parts_agree(X: Any) -> bool:
@@ -195,6 +181,4 @@ def compressed_rows(X: Any) -> Csr:
         raise InputError("X is a damaged sparse matrix: its data must have one dimension.")
     size = max(X.indices.itemsize, 4)
     indices, indptr = (np.ascontiguousarray(a, f"i{size}").view(f"u{size}") for a in (X.indices, X.indptr))
-    return Csr(
-        np.require(data, float_type(data.dtype), ["C", "A"]), indices[: len(data)], indptr, (rows, columns)
-    )
+    return Csr(np.require(data, float_type(data.dtype), ["C", "A"]), indices[: len(data)], indptr, (rows, columns))

@@ -71,9 +71,7 @@ def _encode_numbers(labels: Labels) -> tuple[Labels, Any]:
             return (np.flatnonzero(seen) + int(low)).astype(labels.dtype), (np.cumsum(seen) - 1.0)[whole]
     classes, numbers = np.unique(labels, return_inverse=True)
     if len(classes) > min(_MOST_FRACTIONAL_CLASSES, len(labels) / 2) and (classes % 1).any():
-        raise InputError(
-            "Unknown label type: y looks continuous, not like class labels. Use LinearRegressor."
-        )
+        raise InputError("Unknown label type: y looks continuous, not like class labels. Use LinearRegressor.")
     return classes, numbers
 
 
@@ -101,9 +99,7 @@ def numbers_in(classes: Labels, labels: Labels, unknown: float | None = None) ->
     """Each label's place in `classes`, as a column. Other labels are an error, or get the number `unknown`."""
     seen, numbers = encode(labels)
     place = {label: number for number, label in enumerate(classes.tolist())}
-    places = np.array(
-        [place.get(label, np.nan if unknown is None else unknown) for label in seen.tolist()], float
-    )
+    places = np.array([place.get(label, np.nan if unknown is None else unknown) for label in seen.tolist()], float)
     result = places[numbers.astype(np.intp)]
     if np.isnan(places).any():
         row = int(np.argmax(np.isnan(result)))

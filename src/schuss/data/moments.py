@@ -17,9 +17,7 @@ class Moments:
     present: Floats  # Σu over the rows where x ≠ 0
 
     @classmethod
-    def about(
-        cls, reference: Floats, weight: float, first: Floats, second: Floats, present: Floats
-    ) -> "Moments":
+    def about(cls, reference: Floats, weight: float, first: Floats, second: Floats, present: Floats) -> "Moments":
         """From sums of deviations from one of the rows, which avoids cancellation on offset columns."""
         shift = first / (weight or 1.0)
         return cls(weight, reference + shift, np.maximum(second - first * shift, 0.0), present)

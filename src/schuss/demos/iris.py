@@ -24,9 +24,7 @@ def run() -> Demo:
     X_train, X_test, y_train, y_test = train_test_split(X, species == 0, test_size=0.2, random_state=10)
     train, test = (X_train, y_train), (X_test, y_test)
     setosa = round(12 * np.mean(y_train))
-    demo.lines.append(
-        f"Each batch of 12 holds {setosa} setosa and {12 - setosa} others, as the training rows do."
-    )
+    demo.lines.append(f"Each batch of 12 holds {setosa} setosa and {12 - setosa} others, as the training rows do.")
 
     steps = SGD(learning_rate=0.02, batch_size=12, sampling="stratified", max_steps=100, record_every=1)
     model = LinearClassifier(alpha=0, solver=steps).fit(*train, **START)
@@ -38,9 +36,7 @@ def run() -> Demo:
     for ax, metric in zip(demo.axes("curves", "Brier score", "Accuracy"), ("brier", "accuracy"), strict=True):
         plot.metric(model, train, test, metric, ax=ax)
 
-    true_mse = LinearClassifier("brier", alpha=0, solver=replace(steps, learning_rate=0.01)).fit(
-        *train, **START
-    )
+    true_mse = LinearClassifier("brier", alpha=0, solver=replace(steps, learning_rate=0.01)).fit(*train, **START)
     stuck = true_mse.history_.score(*train, "accuracy")
     demo.lines += [
         "Tutorials often call this update an MSE gradient at rate 0.01. The true one, loss='brier', "

@@ -39,9 +39,7 @@ def _read(path: str | os.PathLike[str]) -> tuple[Rows, Rows]:
 def run(path: str | os.PathLike[str] | None = None) -> Demo:
     demo = Demo("logistic")
     train, test = stand_in() if path is None else _read(path)
-    source = (
-        "No file was given, so a synthetic stand-in for data_orsay_2017.mat is used" if path is None else path
-    )
+    source = "No file was given, so a synthetic stand-in for data_orsay_2017.mat is used" if path is None else path
     rows, columns = train[0].shape
     demo.lines.append(f"{source}: {rows:,} training and {len(test[1]):,} test rows of {columns} columns.")
 

@@ -96,9 +96,7 @@ def loss_sums(block: Block, loss: Loss, params: Floats) -> Floats:
         value, slope, _, sharp = _terms(chunk, x, loss, there)
         pull = _weighted(chunk, slope)
         rest = pull, _weighted(chunk, value), _weighted(chunk, sharp), _weighted(chunk, slope * slope)
-        total = total + xp.concat(
-            [pull.T @ x, xp.stack([xp.sum(part, axis=0) for part in rest], axis=1)], axis=1
-        )
+        total = total + xp.concat([pull.T @ x, xp.stack([xp.sum(part, axis=0) for part in rest], axis=1)], axis=1)
     return on_host(total)
 
 
@@ -133,6 +131,4 @@ def design(block: Block, columns: Indices, shift: Floats, scale: Floats, dtype: 
     if len(columns) < x.shape[1]:
         x = xp.take(x, _beside(columns, x), axis=1)
     root = xp.sqrt(block.weights())[:, None]
-    return xp.astype(
-        xp.concat(((x - _beside(shift, x)) * _beside(scale, x) * root, root), axis=1), getattr(xp, dtype)
-    )
+    return xp.astype(xp.concat(((x - _beside(shift, x)) * _beside(scale, x) * root, root), axis=1), getattr(xp, dtype))

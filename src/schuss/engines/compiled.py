@@ -37,15 +37,11 @@ def layout_of(X: Matrix, outputs: int = 1) -> Layout:
 
 def storage(X: Matrix) -> Any:
     """`X` as row primitives take it."""
-    return (
-        (read_only(X.data), read_only(X.indices), read_only(X.indptr)) if isinstance(X, Csr) else read_only(X)
-    )
+    return (read_only(X.data), read_only(X.indices), read_only(X.indptr)) if isinstance(X, Csr) else read_only(X)
 
 
 def _rows(X: Matrix, rows: range | Indices) -> tuple[Any, Indices, int]:
-    return (
-        (storage(X), _NO_INDEX, rows.start) if isinstance(rows, range) else (storage(X), read_only(rows), 0)
-    )
+    return (storage(X), _NO_INDEX, rows.start) if isinstance(rows, range) else (storage(X), read_only(rows), 0)
 
 
 def _weight(block: Block) -> Floats:
@@ -89,9 +85,7 @@ def scores(X: Matrix, rows: range | Indices, params: Floats, out: Floats | None 
     outputs, size = len(params), _tile_rows(X, len(rows))
     out = np.empty((len(rows), outputs)) if out is None else out
     scratch = np.empty(2 * size, np.intp), np.empty((outputs, size))
-    passes.score_pass(layout_of(X, outputs))(
-        *_rows(X, rows), *_coefficients(X, params), out.reshape(-1), *scratch
-    )
+    passes.score_pass(layout_of(X, outputs))(*_rows(X, rows), *_coefficients(X, params), out.reshape(-1), *scratch)
     return out
 
 
@@ -153,9 +147,7 @@ def moments(block: Block) -> Moments:
         else:
             reference[:] = X[heaviest]
     scratch = np.empty(2 * size, np.intp), np.empty(size)
-    weight = passes.moment_pass(layout_of(X))(
-        *_rows(X, block.rows), len(block), _weight(block), table, *scratch
-    )
+    weight = passes.moment_pass(layout_of(X))(*_rows(X, block.rows), len(block), _weight(block), table, *scratch)
     if sparse:
         absent = weight - present[held]
         absent[absent < 1e-12 * weight] = 0  # Two orders of summing the same weights.

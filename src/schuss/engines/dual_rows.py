@@ -71,9 +71,7 @@ def relieved(block: Block, loss: Loss, params: Floats, steps: Sequence[Floats], 
     """Drop the terms that `steps` would exhaust. With `freeze`, also the rows whose curvature they cannot use."""
     with np.errstate(all="ignore"):
         block, frozen = _set_aside(block, loss, params, steps)
-    return (
-        replace(block, weight=where(frozen, _FROZEN * block.weights(), block.weights())) if freeze else block
-    )
+    return replace(block, weight=where(frozen, _FROZEN * block.weights(), block.weights())) if freeze else block
 
 
 def objections(block: Block, loss: Loss, params: Floats, steps: Sequence[Floats], step: Floats) -> Floats:

@@ -55,11 +55,7 @@ class DualState:
     def lower_bound(self, intercept_error: float) -> float:
         """The dual objective, less what an intercept that is off by `intercept_error` could take from it."""
         _, share, offset, slope, height = self.table.T
-        penalty = (
-            0.5
-            * self.w
-            @ np.divide(self.w, self.precision, out=np.zeros_like(self.w), where=self.precision > 0)
-        )
+        penalty = 0.5 * self.w @ np.divide(self.w, self.precision, out=np.zeros_like(self.w), where=self.precision > 0)
         imbalance = self._imbalance() * bool(self.intercept[1])
         return float(
             share @ (height + slope * offset)

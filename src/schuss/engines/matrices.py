@@ -29,11 +29,7 @@ def as_matrix(X: Any, threads: int) -> Matrix:
 
 
 def _slices(rows: int, entries: int, threads: int) -> list[range]:
-    count = (
-        1
-        if entries < 8 * _TILE_ENTRIES
-        else min(threads * (1 + entries // (threads * _ENTRIES_PER_CALL)), rows)
-    )
+    count = 1 if entries < 8 * _TILE_ENTRIES else min(threads * (1 + entries // (threads * _ENTRIES_PER_CALL)), rows)
     return [range(rows * i // count, rows * (i + 1) // count) for i in range(count)]
 
 
@@ -63,14 +59,10 @@ def _canonical(X: Csr, threads: int) -> Csr:
             np.searchsorted(X.indptr, entry, "right") - 1,
             X.indices.view(f"i{X.indices.itemsize}")[entry],
         )
-        raise InputError(
-            f"X is a damaged sparse matrix: row {row} has column {column}, outside 0 to {X.shape[1] - 1}."
-        )
+        raise InputError(f"X is a damaged sparse matrix: row {row} has column {column}, outside 0 to {X.shape[1] - 1}.")
     from scipy.sparse import csr_array
 
-    merged = csr_array(
-        (X.data.astype(np.float64), X.indices.astype(np.int64), X.indptr.astype(np.int64)), X.shape
-    )
+    merged = csr_array((X.data.astype(np.float64), X.indices.astype(np.int64), X.indptr.astype(np.int64)), X.shape)
     merged.sum_duplicates()
     return checks.compressed_rows(merged)
 
@@ -81,9 +73,7 @@ def check_finite(block: Block) -> int:
     for start in range(0, len(block), 4096):
         rows = block.rows[start : start + 4096]
         first, stop = int(rows[0]), int(rows[-1]) + 1
-        values = (
-            X.data[X.indptr[first] : X.indptr[stop]] if isinstance(X, Csr) else sums.on_host(X[first:stop, :])
-        )
+        values = X.data[X.indptr[first] : X.indptr[stop]] if isinstance(X, Csr) else sums.on_host(X[first:stop, :])
         if not np.isfinite(values).all():
             where = np.argwhere(~np.isfinite(values))[0]
             if isinstance(X, Csr):
@@ -105,9 +95,7 @@ def _column_major_scores(X: Floats, params: Floats) -> Floats:
 
 def checked_scores(X: Any, params: Floats, n_jobs: int | None) -> Array:
     """X·coef + intercept, of shape (rows, outputs). A dense layout that needs a copy gets it piece by piece."""
-    piecewise = (
-        isinstance(X, np.ndarray) and X.ndim == 2 and X.size > _TILE_ENTRIES and X.dtype.kind in "fiub"
-    )
+    piecewise = isinstance(X, np.ndarray) and X.ndim == 2 and X.size > _TILE_ENTRIES and X.dtype.kind in "fiub"
     threads = 1 if X.shape[0] < 64 else thread_count(n_jobs)
     if not piecewise:
         X = as_matrix(X, threads)

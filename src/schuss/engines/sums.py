@@ -83,11 +83,7 @@ def constant_loss_sums(block: Block, loss: Loss, intercept: Floats) -> Floats:
 def one_output(block: Block, outputs: int, output: int) -> Block:
     """One target of several, or one class against the rest."""
     xp, column = namespace(block.y), slice(output, output + 1)
-    y = (
-        block.y[:, column] * 1.0
-        if block.y.shape[1] == outputs
-        else xp.astype(block.y == output, block.y.dtype)
-    )
+    y = block.y[:, column] * 1.0 if block.y.shape[1] == outputs else xp.astype(block.y == output, block.y.dtype)
     return replace(block, y=y, offset=None if block.offset is None else block.offset[:, column] * 1.0)
 
 
@@ -192,9 +188,7 @@ def designs(block: Block, columns: Columns, bend: Bend, dtype: str) -> list[Floa
 
 def half_sparse_gram(block: Block, columns: Columns, bend: Bend | None = None) -> Floats:
     """A matrix whose sum with its transpose is `gram`. Only columns without zeros may be shifted."""
-    return compiled.sparse_gram(
-        block if bend is None else bend(block), columns.index, columns.shift, columns.scale
-    )
+    return compiled.sparse_gram(block if bend is None else bend(block), columns.index, columns.shift, columns.scale)
 
 
 def class_gram(block: Block, columns: Columns | Projection, dtype: str, params: Floats) -> Floats:

@@ -253,9 +253,7 @@ _ENTRIES = [
     ),
 ]
 LOSSES = {loss.name: loss for loss in _ENTRIES}
-SOFTMAX = replace(
-    LOSSES["log_loss"], formula=cross_entropy, max_curvature=0.5, link=MULTINOMIAL, normalised=True
-)
+SOFTMAX = replace(LOSSES["log_loss"], formula=cross_entropy, max_curvature=0.5, link=MULTINOMIAL, normalised=True)
 
 
 def loss_names(task: Task) -> list[str]:

@@ -93,9 +93,7 @@ def _logarithm(builder: Any, x: Any, x_less_one: Any) -> Any:
     lowest = builder.bitcast(_DOUBLE(math.sqrt(0.5)), _INT64)
     n = builder.ashr(builder.sub(bits, lowest), _INT64(_MANTISSA_BITS))
     mantissa = builder.bitcast(builder.sub(bits, builder.shl(n, _INT64(_MANTISSA_BITS))), _DOUBLE)
-    f = builder.select(
-        builder.icmp_signed("==", n, _INT64(0)), x_less_one, builder.fsub(mantissa, _DOUBLE(1))
-    )
+    f = builder.select(builder.icmp_signed("==", n, _INT64(0)), x_less_one, builder.fsub(mantissa, _DOUBLE(1)))
     s = builder.fdiv(f, builder.fadd(f, _DOUBLE(2)))
     fraction = builder.fmul(s, _polynomial(builder, builder.fmul(s, s), _ATANH_SERIES))
     whole = builder.sitofp(builder.trunc(n, ir.IntType(32)), _DOUBLE)

@@ -126,9 +126,7 @@ def scatter(typing: Any, array: Any, position: Any, stride: Any, count: Any, val
 @_intrinsic
 def splat(typing: Any, value: Any) -> Any:
     """One number in every lane."""
-    return _LANES(types.float64), lambda context, builder, signature, arguments: _repeat(
-        builder, arguments[0]
-    )
+    return _LANES(types.float64), lambda context, builder, signature, arguments: _repeat(builder, arguments[0])
 
 
 @_intrinsic

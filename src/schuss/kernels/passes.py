@@ -126,9 +126,7 @@ def loss_pass(layout: Layout, formula: Formula, normalised: bool, rounded: bool)
                     # A row without weight may overflow, and must still count for nothing.
                     value, slope = (value, slope) if u[i] > 0 else (0.0, 0.0)
                     if rounded:
-                        sharp_values += (
-                            u[i] * formula(target[i], z[c, i], shape, SHARP)[0] if u[i] > 0 else 0.0
-                        )
+                        sharp_values += u[i] * formula(target[i], z[c, i], shape, SHARP)[0] if u[i] > 0 else 0.0
                         squares += u[i] * slope * slope
                     z[c, i], target[i] = u[i] * slope, value
                     values += u[i] * value
@@ -203,9 +201,7 @@ def moment_pass(layout: Layout) -> Kernel:
 def distance_pass(layout: Layout) -> Kernel:
     distance, fetch = layout.rows.distance, layout.rows.fetch
 
-    def distance_pass(
-        X: Array, index: Array, first: int, centre: Array, precision: Array, out: Array
-    ) -> None:
+    def distance_pass(X: Array, index: Array, first: int, centre: Array, precision: Array, out: Array) -> None:
         n = len(out)
         for i in range(n):
             fetch(X, _row(index, first, n, i + 8))

@@ -39,9 +39,7 @@ def product(X: Array, ids: Array, count: int, coef: Array, z: Array) -> None:
         even = odd = 0.0
         while p + _THREE < stop:
             even += data[p] * coef[0, indices[p]] + data[p + _ONE] * coef[0, indices[p + _ONE]]
-            odd += (
-                data[p + _TWO] * coef[0, indices[p + _TWO]] + data[p + _THREE] * coef[0, indices[p + _THREE]]
-            )
+            odd += data[p + _TWO] * coef[0, indices[p + _TWO]] + data[p + _THREE] * coef[0, indices[p + _THREE]]
             p += _FOUR
         while p < stop:
             even += data[p] * coef[0, indices[p]]

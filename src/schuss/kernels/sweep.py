@@ -80,9 +80,7 @@ def sweep_pass(
     @helper
     def update(w: Array, memory: Array, columns: Array, c: int, j: int, rate: float, constants: Any) -> None:
         gradient = columns[SCALE, j] * (memory[GRADIENT, c, j] + columns[L2, j] * w[c, j])
-        direction, velocity, squares, gain = rule(
-            gradient, memory[VELOCITY, c, j], memory[SQUARES, c, j], constants
-        )
+        direction, velocity, squares, gain = rule(gradient, memory[VELOCITY, c, j], memory[SQUARES, c, j], constants)
         w[c, j] = moved(w[c, j], direction, gain, rate, columns[SCALE, j], columns[L1, j])
         memory[GRADIENT, c, j] = 0.0
         if remembers:

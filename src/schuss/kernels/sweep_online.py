@@ -67,9 +67,7 @@ def _admit(
 
 
 @helper
-def _follow_target(
-    own: Array, y: float, z: float, u: float, totals: Array, link: int, may_jump: bool
-) -> float:
+def _follow_target(own: Array, y: float, z: float, u: float, totals: Array, link: int, may_jump: bool) -> float:
     """Update one regression output's statistics. Returns the jump of a new intercept to the first target."""
     jump = 0.0
     if may_jump and link == IDENTITY and totals[ROWS] == 1:
@@ -98,9 +96,7 @@ def _hold(held: Array, i: int, j: int, x: float, centre: float, squares: float, 
 
 
 @helper
-def _set_rates(
-    held: Array, table: Array, c: int, pull: float, pace: float, typical: float, past: float
-) -> float:
+def _set_rates(held: Array, table: Array, c: int, pull: float, pace: float, typical: float, past: float) -> float:
     """Returns how far a slope of 1 would move the row's score.
 
     `typical` is the mean squared slope. `past` is how much of it to assume per unit of a column's squares.
@@ -188,9 +184,7 @@ def online_pass(layout: Layout, formula: Formula, normalised: bool) -> Kernel:
                 if link == LOG:  # One overflow would stop AdaGrad for good.
                     if own[LARGEST] <= 0:
                         continue
-                    score = minimum(
-                        maximum(score, log(maximum(y[row, c], 1e-100)) - 5), log(own[LARGEST]) + 3
-                    )
+                    score = minimum(maximum(score, log(maximum(y[row, c], 1e-100)) - 5), log(own[LARGEST]) + 3)
                 if follows_threshold:
                     _follow_threshold(own, y[row, c] - score, totals[ROWS])
                 value, slope, curvature = terms(y, row, c, len(z), score, own[SHAPE])

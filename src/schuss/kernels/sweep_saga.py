@@ -63,9 +63,7 @@ def saga_pass(layout: Layout, formula: Formula, normalised: bool) -> Kernel:
                     pace, catching_up = factor(factors, PACE, j), factor(factors, CATCHING_UP, j)
                     if is_dense or x != 0 or pace == catching_up:  # A stored zero counts as absent.
                         ahead = own[j] - pace * boosted * x - catching_up * own_mean[j]
-                        own[j] = soft_threshold(ahead, factor(factors, THRESHOLD, j)) * factor(
-                            factors, KEPT, j
-                        )
+                        own[j] = soft_threshold(ahead, factor(factors, THRESHOLD, j)) * factor(factors, KEPT, j)
                         own_mean[j] += change * x
                 own[last] -= intercept_pace * (boosted + own_mean[last])
                 own_mean[last] += change

@@ -21,15 +21,14 @@ from schuss.tables.schema import Schema
 
 FORMAT = "schuss"
 FORMAT_VERSION = 1
+_MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
 def _checksum(description: str, tensors: Tensors) -> str:
     digest = hashlib.sha256(description.encode())
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name}:{tensor.dtype.name}:{list(tensor.shape)}".encode())
-        digest.update(
-            np.ascontiguousarray(tensor, tensor.dtype.newbyteorder("<")).reshape(-1).view(np.uint8).data
-        )
+        digest.update(np.ascontiguousarray(tensor, tensor.dtype.newbyteorder("<")).reshape(-1).view(np.uint8).data)
     return digest.hexdigest()
 
 
@@ -52,9 +51,7 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     try:
         description = json.dumps(pack(content, "", tensors), allow_nan=False)
     except UnpackableError as error:
-        raise InputError(
-            f"A model file holds numbers, text and dates, but {error}. Convert it first."
-        ) from error
+        raise InputError(f"A model file holds numbers, text and dates, but {error}. Convert it first.") from error
     metadata = {
         "format": FORMAT,
         "format_version": str(FORMAT_VERSION),
@@ -77,7 +74,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         return _build(unpack(json.loads(metadata["model"]), tensors))
     except ModelFileError:
         raise
-    except (safetensors.SafetensorError, ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:  # fmt: skip
+    except (safetensors.SafetensorError, *_MALFORMED) as error:
         raise ModelFileError(f"{path} is damaged, or is not a schuss model file: {error}") from error
 
 
@@ -113,9 +110,7 @@ def _build(content: dict[str, Any]) -> Model:
         params=np.column_stack((coef, intercept)),
         settings=Settings(**content["settings"]),
         records=Records(**content["records"]),
-        schema=None
-        if content["schema"] is None
-        else Schema.from_json(json.loads(content["schema"].tobytes())),
+        schema=None if content["schema"] is None else Schema.from_json(json.loads(content["schema"].tobytes())),
     )
     model = Model(**content)
     _require(np.isfinite(model.params).all(), "coefficients")
@@ -132,9 +127,7 @@ def _build(content: dict[str, Any]) -> Model:
     _require(model.records.step.shape == (count,) and model.records.step.dtype.kind == "i", "history")
     _require(all(_is_floats(column, (count,)) for column in model.records[1:-1]), "history")
     _require(_is_floats(model.records.params, (count, outputs, width + 1)), "history")
-    _require(
-        _is_floats(model.baseline, (outputs,)) and _is_floats(model.spread, (width,)), "column statistics"
-    )
+    _require(_is_floats(model.baseline, (outputs,)) and _is_floats(model.spread, (width,)), "column statistics")
     _require(model.thresholds is None or _is_floats(model.thresholds, (outputs,)), "thresholds")
     kinds = {
         "flat": bool,

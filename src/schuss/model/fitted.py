@@ -60,11 +60,7 @@ class Model:
 
     @property
     def feature_names(self) -> list[str]:
-        return (
-            [f"x{j}" for j in range(self.n_features)]
-            if self.schema is None
-            else list(self.schema.feature_names)
-        )
+        return [f"x{j}" for j in range(self.n_features)] if self.schema is None else list(self.schema.feature_names)
 
     @property
     def history(self) -> History:
@@ -78,18 +74,14 @@ class Model:
             X = checks.numbers(X, "X")
         checks.check_shape(X.shape)
         if self.schema is not None and not self.schema.is_plain:
-            raise InputError(
-                "This model encodes the columns of a table, so X must be a DataFrame with those columns."
-            )
+            raise InputError("This model encodes the columns of a table, so X must be a DataFrame with those columns.")
         self.check_width(X.shape[1])
         return X
 
     def check_width(self, width: int) -> None:
         if width != self.n_features:
             name = "LinearRegressor" if self.classes is None else "LinearClassifier"
-            raise InputError(
-                f"X has {width} features, but {name} is expecting {self.n_features} features as input."
-            )
+            raise InputError(f"X has {width} features, but {name} is expecting {self.n_features} features as input.")
 
     def targets(self, y: Any, rows: int) -> Floats:
         """`y` as blocks hold it: a column per target, or one column of class numbers."""
@@ -100,9 +92,7 @@ class Model:
             return encoded
         encoded = checks.per_row(y, "y", rows)
         if encoded.shape[1] != len(self.params):
-            raise InputError(
-                f"y has {encoded.shape[1]} columns, but the model has {len(self.params)} target(s)."
-            )
+            raise InputError(f"y has {encoded.shape[1]} columns, but the model has {len(self.params)} target(s).")
         return encoded
 
     def scores_with(self, matrix: Any, params: Floats) -> Array:
@@ -118,9 +108,7 @@ class Model:
         z = self.scores_with(matrix, self.params)
         if offset is None:
             return z
-        return z + beside(
-            checks.offsets(on_host(offset) if checks.is_on_device(offset) else offset, *z.shape), z
-        )
+        return z + beside(checks.offsets(on_host(offset) if checks.is_on_device(offset) else offset, *z.shape), z)
 
     def decisions(self, z: Array) -> Array:
         return z[:, 0] if z.shape[1] == 1 else z
@@ -141,9 +129,7 @@ class Model:
 
     def _class_scores(self, z: Array) -> Array:
         if not self.loss.probabilistic:
-            raise InputError(
-                f"loss={self.loss.name!r} gives no probabilities. Use log_loss or modified_huber."
-            )
+            raise InputError(f"loss={self.loss.name!r} gives no probabilities. Use log_loss or modified_huber.")
         return namespace(z).concat((-z, z), axis=1) if z.shape[1] == 1 else z
 
     def probabilities(self, z: Array) -> Array:

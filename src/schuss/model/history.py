@@ -39,9 +39,7 @@ class History:
         return len(self.step)
 
     def __repr__(self) -> str:
-        return f"History({len(self)} records" + (
-            f", steps {self.step[0]} to {self.step[-1]})" if len(self) else ")"
-        )
+        return f"History({len(self)} records" + (f", steps {self.step[0]} to {self.step[-1]})" if len(self) else ")")
 
     @property
     def coef(self) -> Floats:
@@ -52,9 +50,7 @@ class History:
     def intercept(self) -> Floats:
         return self.params[:, 0, -1] if self.model.flat else self.params[:, :, -1]
 
-    def score(
-        self, X: Any, y: Any, metric: str = "loss", sample_weight: Any = None, offset: Any = None
-    ) -> Floats:
+    def score(self, X: Any, y: Any, metric: str = "loss", sample_weight: Any = None, offset: Any = None) -> Floats:
         """Replay `metric` on any data: "loss" (without the penalty), "mse", "rmse", "mae", "accuracy" or "brier"."""
         model, (records, outputs, width) = self.model, self.params.shape
         measure, X = find_metric(metric, model.settings.task), model.matrix(X)

@@ -33,11 +33,7 @@ def pack(value: Any, name: str, tensors: Tensors) -> Any:
         return items if isinstance(value, list) else {"tuple": items}
     if isinstance(value, Mapping):
         if all(isinstance(key, str) and key.isidentifier() for key in value):
-            return {
-                "record": {
-                    key: pack(item, f"{name}.{key}".lstrip("."), tensors) for key, item in value.items()
-                }
-            }
+            return {"record": {key: pack(item, f"{name}.{key}".lstrip("."), tensors) for key, item in value.items()}}
         return {"pairs": pack([list(pair) for pair in value.items()], name, tensors)}
     if solver := solver_name(value):
         options = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}

@@ -61,15 +61,9 @@ class Settings:
             or (isinstance(weight, Mapping) and all(_within(value, 0) for value in weight.values())),
             "None, 'balanced' or a dict from labels to weights of 0 or more",
         )
-        self._require(
-            "tol", tol is None or _is_word(tol, "auto") or _within(tol, 1e-300), "above 0, 'auto' or None"
-        )
-        self._require(
-            "max_iter", limit is None or (isinstance(limit, Integral) and _within(limit, 1)), "1 or more"
-        )
-        self._require(
-            "standard_errors", self.standard_errors in ("auto", True, False), "'auto', True or False"
-        )
+        self._require("tol", tol is None or _is_word(tol, "auto") or _within(tol, 1e-300), "above 0, 'auto' or None")
+        self._require("max_iter", limit is None or (isinstance(limit, Integral) and _within(limit, 1)), "1 or more")
+        self._require("standard_errors", self.standard_errors in ("auto", True, False), "'auto', True or False")
         state = self.random_state
         self._require(
             "random_state",

@@ -62,14 +62,8 @@ class Summary:
 
     def _columns(self) -> dict[str, Any]:
         numbers = "coef", "std_error", "statistic", "p_value", "lower", "upper"
-        columns = {"output": self.outputs, "term": self.names} | {
-            name: getattr(self, name) for name in numbers
-        }
-        return {
-            name: values
-            for name, values in (columns | {"remark": self.remarks}).items()
-            if values is not None
-        }
+        columns = {"output": self.outputs, "term": self.names} | {name: getattr(self, name) for name in numbers}
+        return {name: values for name, values in (columns | {"remark": self.remarks}).items() if values is not None}
 
     def to_frame(self) -> Any:
         """A pandas DataFrame, indexed by term, or by output and term."""
@@ -77,9 +71,7 @@ class Summary:
             import pandas as pd
         except ImportError as error:
             raise MissingExtraError("to_frame needs pandas. Run: pip install pandas") from error
-        return pd.DataFrame(self._columns()).set_index(
-            ["term"] if self.outputs is None else ["output", "term"]
-        )
+        return pd.DataFrame(self._columns()).set_index(["term"] if self.outputs is None else ["output", "term"])
 
     def _cells(self, most: int | None) -> tuple[list[list[str]], list[bool]]:
         """The header and rows as text, and which columns hold numbers."""
@@ -151,9 +143,7 @@ def summarise(model: "Model", confidence: float = 0.95) -> Summary:
         names, order = ["(intercept)", *names], np.append(len(names), order)
     labels = list(range(count)) if model.classes is None else model.classes.tolist()
     outputs = None if count == 1 else [label for label in labels for _ in names]
-    table = Summary(
-        _title(model), names * count, outputs, model.params[:, order].ravel(), confidence=confidence
-    )
+    table = Summary(_title(model), names * count, outputs, model.params[:, order].ravel(), confidence=confidence)
     record = model.inference or {"unavailable": _why_none(model)}
     if "unavailable" in record:
         return replace(table, notes=(f"No standard errors. {record['unavailable']}",))
@@ -184,9 +174,7 @@ def _why_none(model: "Model") -> str:
 def _with_inference(table: Summary, model: "Model", record: dict[str, Any], order: Any) -> Summary:
     from scipy import special
 
-    error, status = (
-        record[name].reshape(model.params.shape)[:, order].ravel() for name in ("std_error", "status")
-    )
+    error, status = (record[name].reshape(model.params.shape)[:, order].ravel() for name in ("std_error", "status"))
     freedom, tail = record["degrees_of_freedom"] if model.loss.quadratic else None, (1 - table.confidence) / 2
     with np.errstate(divide="ignore", invalid="ignore"):  # A perfect fit has errors of zero.
         statistic = table.coef / error

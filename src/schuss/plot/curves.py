@@ -35,9 +35,7 @@ def _axes(ax: Axes | None, against: str, ylabel: str) -> Axes:
 def _draw(ax: Axes, model: Model, against: str, values: Floats, label: str | None) -> None:
     """Colours repeat after ten lines, so the style changes then."""
     marker, style = "o" if len(values) <= _MOST_MARKERS else None, _STYLES[len(ax.lines) // 10 % len(_STYLES)]
-    ax.plot(
-        getattr(model.records, against), values, label=label, marker=marker, markersize=3, linestyle=style
-    )
+    ax.plot(getattr(model.records, against), values, label=label, marker=marker, markersize=3, linestyle=style)
 
 
 def _fitted(ax: Axes, models: dict[str | None, Model | None]) -> list[tuple[str | None, Model]]:

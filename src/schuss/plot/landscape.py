@@ -68,14 +68,10 @@ def _main_plane(objective: Objective, path: Floats) -> _Plane:
     moves[:, :, -1] += moves[:, :, :-1] @ centre
     moves = (moves * spread).reshape(len(path), -1)
     # Two faint rows settle the plane where the path is a line or a point.
-    faint = (
-        1e-9 * (np.abs(moves).max() or 1.0) * np.random.default_rng(0).standard_normal((2, *path.shape[1:]))
-    )
+    faint = 1e-9 * (np.abs(moves).max() or 1.0) * np.random.default_rng(0).standard_normal((2, *path.shape[1:]))
     faint[:, :, -1] *= objective.fit_intercept
     _, sizes, axes = np.linalg.svd(np.vstack((moves, faint.reshape(2, -1))), full_matrices=False)
-    axes = (
-        axes[:2] * np.where(axes[:2] @ moves[0] > 0, -1, 1)[:, None]
-    )  # The path runs towards the upper right.
+    axes = axes[:2] * np.where(axes[:2] @ moves[0] > 0, -1, 1)[:, None]  # The path runs towards the upper right.
     directions = axes.reshape(2, *path.shape[1:]) / spread
     directions[:, :, -1] -= directions[:, :, :-1] @ centre
     first, second = (f"direction {k + 1} ({sizes[k] ** 2 / (sizes @ sizes):.1%})" for k in (0, 1))
@@ -96,9 +92,7 @@ def _survey(fitted: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> _La
         objective = replace(objective, engine=sample)
 
     def heights(points: Floats) -> Floats:
-        values = [
-            objective.evaluate(plane.origin + np.tensordot(at, plane.directions, 1)).value for at in points
-        ]
+        values = [objective.evaluate(plane.origin + np.tensordot(at, plane.directions, 1)).value for at in points]
         return np.where(np.isfinite(values), values, np.nan)
 
     reach = np.abs(plane.path - plane.centre).max(axis=0) * plane.units
@@ -149,9 +143,7 @@ def surface(
     floor = low - 0.5 * ((top - low) or 1.0)
     heights = np.fmin(land.heights, top)
     ax.computed_zorder = False
-    ax.contour(
-        land.across, land.up, land.heights, land.levels[1:], offset=floor, colors="0.45", linewidths=0.6
-    )
+    ax.contour(land.across, land.up, land.heights, land.levels[1:], offset=floor, colors="0.45", linewidths=0.6)
     ax.plot(*land.path[:, :2].T, floor, color="C3", linewidth=1, alpha=0.6)
     ax.plot_surface(land.across, land.up, heights, cmap="YlGnBu_r", alpha=0.65, linewidth=0, zorder=5)
     _draw_path(ax, land.path)

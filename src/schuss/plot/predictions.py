@@ -20,9 +20,7 @@ def _shown(rows: int) -> Any:
 
 
 def _dots(rows: int) -> dict[str, Any]:
-    return (
-        {"s": 16, "alpha": 0.75, "linewidths": 0} if rows < 500 else {"s": 6, "alpha": 0.4, "linewidths": 0}
-    )
+    return {"s": 16, "alpha": 0.75, "linewidths": 0} if rows < 500 else {"s": 6, "alpha": 0.4, "linewidths": 0}
 
 
 def _span(values: Floats, count: int) -> Floats:
@@ -97,9 +95,7 @@ def decision_boundary(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> 
 def _class_colours(count: int) -> Any:
     from matplotlib import colormaps
 
-    return (
-        colormaps["tab10"](np.arange(count)) if count <= 10 else colormaps["turbo"](np.linspace(0, 1, count))
-    )
+    return colormaps["tab10"](np.arange(count)) if count <= 10 else colormaps["turbo"](np.linspace(0, 1, count))
 
 
 def _shade_regions(ax: Axes, model: Model, points: Floats, colours: Any) -> None:

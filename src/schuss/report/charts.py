@@ -51,15 +51,11 @@ def calibration(model: Model, sample: Sample, *, ax: Axes) -> None:
     bins = np.minimum((forecast * _BINS).astype(np.intp), _BINS - 1)
     weight = np.bincount(bins, sample.weight)
     filled = weight > 0
-    said, seen = (
-        np.bincount(bins, sample.weight * v)[filled] / weight[filled] for v in (forecast, sample.observed)
-    )
+    said, seen = (np.bincount(bins, sample.weight * v)[filled] / weight[filled] for v in (forecast, sample.observed))
     ax.plot([0, 1], [0, 1], "--", color=_GREY, label="perfect")
     ax.plot(said, seen, color=_BLUE, label="model (area: share of rows)")
     ax.scatter(said, seen, 12 + 300 * weight[filled] / weight.sum(), _BLUE, zorder=3, clip_on=False)
-    ax.set(
-        xlabel="predicted probability" + (not binary) * " of the chosen class", ylabel="share that came true"
-    )
+    ax.set(xlabel="predicted probability" + (not binary) * " of the chosen class", ylabel="share that came true")
     ax.legend(loc="best")
 
 

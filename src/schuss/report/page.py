@@ -17,7 +17,7 @@ from schuss.report.scores import Sample, Scorecard
 from schuss.text import inert
 from schuss.threads import single_threaded_blas
 from schuss.training.dataset import Dataset, in_memory
-from schuss.training.holdout import hold_out
+from schuss.training.from_files.holdout import hold_out
 from schuss.training.problem import pose
 from schuss.training.spectrum import curvature_of
 

@@ -73,9 +73,7 @@ class Scorecard:
             self.totals[side].update({name: weight @ METRICS[name].per_row(self.model, y, z)})
         if self.model.classes is not None:
             actual, predicted = y[:, 0].astype(np.intp), self.model.class_numbers(z)
-            self.class_hits[side] += np.bincount(
-                actual, weight * (actual == predicted), len(self.class_weights)
-            )
+            self.class_hits[side] += np.bincount(actual, weight * (actual == predicted), len(self.class_weights))
             if side == "model" and self.confusion is not None:
                 np.add.at(self.confusion, (actual, predicted), weight)
 

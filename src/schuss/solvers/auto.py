@@ -33,9 +33,7 @@ class Auto:
             values = reduced.baseline.values  # Puts targets in small units on a par with the others.
             reduced = replace(reduced, emphasis=1 / np.where(values > 0, values, 1.0))
         with np.errstate(over="ignore", invalid="ignore"):  # Trial steps may overflow, and are then rejected.
-            return _Fit(reduced, controls).run(
-                None if start is None else reduced.contract(start, objective.moments)
-            )
+            return _Fit(reduced, controls).run(None if start is None else reduced.contract(start, objective.moments))
 
 
 def _sampling_error(sample: Objective, stages: Stages) -> Callable[[Point], float]:
@@ -46,9 +44,7 @@ def _sampling_error(sample: Objective, stages: Stages) -> Callable[[Point], floa
     if not sample.loss.piecewise:
         share *= 3  # One more step follows.
     if stages.importance.centre is not None and sample is stages.objectives[-2] and not sample.loss.rounded:
-        share /= (
-            300  # It holds every row of a rare column, whose slow convergence is cheapest to sit out here.
-        )
+        share /= 300  # It holds every row of a rare column, whose slow convergence is cheapest to sit out here.
     least = 1e-12 * sample.total(sample.baseline.values)
     return lambda point: max(share * point.value, least)
 
@@ -117,9 +113,7 @@ class _Fit:
             self._report(point.params, point.values, math.nan)
         if self.stopped_by_user:
             return Outcome(point, point.value, "stopped")
-        return rounding.settle(
-            objective, point, lambda at: self.tol * objective.span(at.values), certify=True
-        )
+        return rounding.settle(objective, point, lambda at: self.tol * objective.span(at.values), certify=True)
 
     def _enter(self, rounding: Rounding, stage: Objective, params: Floats) -> Point:
         """Evaluate a smaller sample's answer on more rows. If it misled, go back towards the baseline."""

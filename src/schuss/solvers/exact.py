@@ -23,8 +23,7 @@ class Exact:
     def solve(self, objective: Objective, start: Floats | None, controls: Controls) -> Result:
         if not objective.loss.quadratic or objective.has_l1:
             raise InputError(
-                "solver='exact' solves only loss='squared_error' with l1_ratio=0. "
-                "Use solver='auto', 'gd' or 'sgd'."
+                "solver='exact' solves only loss='squared_error' with l1_ratio=0. Use solver='auto', 'gd' or 'sgd'."
             )
         reduced = objective.reduced()
         if min(objective.engine.shape.rows, reduced.size) * reduced.size > MAX_FACTOR_ENTRIES:
@@ -43,9 +42,7 @@ def least_squares(objective: Objective) -> Floats:
     moments, size, shape = objective.moments, objective.size, objective.engine.shape
     centre, root = moments.mean * objective.fit_intercept, np.sqrt(moments.weight)
     # Powers of two scale without rounding.
-    scale = 2.0 ** -np.round(
-        np.log2(moments.second_moment(objective.fit_intercept) + objective.penalty.l2[:-1]) / 2
-    )
+    scale = 2.0 ** -np.round(np.log2(moments.second_moment(objective.fit_intercept) + objective.penalty.l2[:-1]) / 2)
     columns, intercept = Columns(objective.used, centre, scale), objective.baseline.intercept
     R = objective.engine.sum(sums.triangle, columns, intercept, passes=10 + 0.5 * size).R / root
     ridge = np.sqrt(objective.penalty.l2[:-1]) * scale

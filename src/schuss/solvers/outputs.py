@@ -10,9 +10,7 @@ from schuss.solvers.objective import Objective
 from schuss.solvers.protocol import Controls, Progress, Result, Solver
 
 
-def solve_separately(
-    solver: Solver, parts: Sequence[Objective], start: Floats | None, controls: Controls
-) -> Result:
+def solve_separately(solver: Solver, parts: Sequence[Objective], start: Floats | None, controls: Controls) -> Result:
     params = np.vstack([part.start() for part in parts]) if start is None else start.copy()
     values = [part.evaluate(row[None]).value for part, row in zip(parts, params, strict=True)]
     results: list[Result] = []
@@ -39,6 +37,4 @@ def solve_separately(
         before = last
     worst = max(results, key=lambda result: (not result.converged, result.gap))
     iterations = max(result.iterations for result in results)
-    return replace(
-        worst, params=np.vstack([result.params for result in results]), iterations=iterations, state=None
-    )
+    return replace(worst, params=np.vstack([result.params for result in results]), iterations=iterations, state=None)

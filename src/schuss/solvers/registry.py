@@ -18,9 +18,7 @@ SOLVERS = {
 
 def solver_class(name: str) -> Any:
     if name not in SOLVERS:
-        raise InputError(
-            f"solver must be one of {', '.join(SOLVERS)}, or a GD, SGD or SAGA object, not {name!r}."
-        )
+        raise InputError(f"solver must be one of {', '.join(SOLVERS)}, or a GD, SGD or SAGA object, not {name!r}.")
     module, attribute = SOLVERS[name].split(":")
     return getattr(import_module(module), attribute)
 
@@ -35,9 +33,7 @@ def with_options(solver: Any, options: dict[str, Any]) -> Any:
     """A copy of a solver object with some options changed."""
     known = [field.name for field in dataclasses.fields(solver)]
     for name in options.keys() - set(known):
-        choices = (
-            f"Its options are {', '.join(known)}." if known else "Set solver to 'gd', 'sgd' or 'saga' first."
-        )
+        choices = f"Its options are {', '.join(known)}." if known else "Set solver to 'gd', 'sgd' or 'saga' first."
         raise InputError(f"solver={solver_name(solver)!r} has no option {name!r}. {choices}")
     return dataclasses.replace(solver, **options)
 

@@ -81,9 +81,7 @@ def to_text(column: Array) -> Array:
     """Any column as strings. Whole floats lose their point, and lists and records are written out."""
     if pa.types.is_dictionary(column.type):
         pieces = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
-        return flat(
-            pa.chunked_array([to_text(p.dictionary).take(p.indices) for p in pieces], pa.large_string())
-        )
+        return flat(pa.chunked_array([to_text(p.dictionary).take(p.indices) for p in pieces], pa.large_string()))
     if pa.types.is_floating(column.type):
         values = to_numpy(to_floats(column))
         whole = (values == np.floor(values)) & (np.abs(values) < 2.0**63)

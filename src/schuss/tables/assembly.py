@@ -30,15 +30,11 @@ def assemble(
     placed = [(starts[0], gaps)]
     jobs = zip(schema.columns, map(frame.column, positions[starts[0] :]), strict=True)
     encoded = list(in_order(lambda job: job[0].encode(job[1], rows), jobs, frame.threads))
-    placed += [
-        (start, entries) for start, parts in zip(starts[1:-1], encoded, strict=True) for entries in parts
-    ]
+    placed += [(start, entries) for start, parts in zip(starts[1:-1], encoded, strict=True) for entries in parts]
     return (_sparse if schema.is_sparse else _dense)(numbers, placed, int(starts[-1]))
 
 
-def _fill_gaps(
-    schema: Schema, numbers: NDArray[np.floating], rows: Rows
-) -> tuple[NDArray[np.floating], Entries]:
+def _fill_gaps(schema: Schema, numbers: NDArray[np.floating], rows: Rows) -> tuple[NDArray[np.floating], Entries]:
     finite = np.isfinite(numbers)
     if finite.all():
         return numbers, Entries(np.zeros(0, np.intp), np.zeros(0, np.intp))
@@ -51,9 +47,7 @@ def _fill_gaps(
     return filled, Entries(gap_rows[features >= 0], features[features >= 0])
 
 
-def _dense(
-    numbers: NDArray[np.floating], placed: list[tuple[int, Entries]], width: int
-) -> NDArray[np.float64]:
+def _dense(numbers: NDArray[np.floating], placed: list[tuple[int, Entries]], width: int) -> NDArray[np.float64]:
     matrix = np.zeros((len(numbers), width))
     matrix[:, : numbers.shape[1]] = numbers
     for start, entries in placed:

@@ -35,11 +35,7 @@ def open_text(source: Input, encoding: str | None) -> Iterator[IO[bytes]]:
     """The file's text as UTF-8 bytes."""
     with source.open() as stream:
         try:
-            yield (
-                pa.transcoding_input_stream(pa.PythonFile(stream, "r"), encoding, "utf-8")
-                if encoding
-                else stream
-            )
+            yield (pa.transcoding_input_stream(pa.PythonFile(stream, "r"), encoding, "utf-8") if encoding else stream)
         except UnicodeError as error:
             raise encoding_error(source.name, encoding) from error
 
@@ -48,9 +44,7 @@ def head_lines(source: Input, encoding: str | None, skip: int = 0) -> tuple[list
     """The first whole lines after `skip` of them, and the number of bytes before those."""
     with open_text(source, encoding) as stream:
         data, lines, is_all = b"", [b""], False
-        while (
-            not is_all and len(lines) <= skip + _HEAD_LINES and (len(lines) < skip + 3 or len(data) < 1 << 24)
-        ):
+        while not is_all and len(lines) <= skip + _HEAD_LINES and (len(lines) < skip + 3 or len(data) < 1 << 24):
             wanted = max(_HEAD_BYTES, len(data))
             more = stream.read(wanted)
             data, is_all = data + more, len(more) < wanted
@@ -99,9 +93,7 @@ def take_lines(pending: bytearray, end: int | None = None) -> bytearray:
     return block
 
 
-def in_order(
-    function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
-) -> Iterator[Result]:
+def in_order(function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None) -> Iterator[Result]:
     """Map on threads, reading only a few items ahead."""
     threads = threads or thread_count()
     if threads == 1:

@@ -40,9 +40,7 @@ class Spelling:
         numbers, units = parse_numbers(cells.values, self.decimal)
         numbers[~among(units, ("", self.unit.encode().lower().decode()))] = np.nan
         if not self.lenient:
-            _refuse_unread(
-                cells, numbers, name, rows, f"a number in {self.unit}" if self.unit else "a number"
-            )
+            _refuse_unread(cells, numbers, name, rows, f"a number in {self.unit}" if self.unit else "a number")
         return numbers[cells.codes]
 
 
@@ -115,9 +113,7 @@ class Text:
     has_gaps: bool
 
     def feature_names(self) -> list[str]:
-        return [f"{self.name} has {word}" for word in self.words] + [
-            f"{self.name} is missing"
-        ] * self.has_gaps
+        return [f"{self.name} has {word}" for word in self.words] + [f"{self.name} is missing"] * self.has_gaps
 
     @cached_property
     def _positions(self) -> dict[str, int]:

@@ -106,9 +106,7 @@ def _days(parts: dict[str, Array]) -> NDArray[np.float64]:
     else:
         month = _number(parts["month"])
     months = np.nan_to_num((year - 1970) * 12 + month - 1).astype(np.int64).astype("datetime64[M]")
-    start, end = (
-        (months + np.timedelta64(ahead, "M")).astype("datetime64[D]").astype(np.int64) for ahead in (0, 1)
-    )
+    start, end = ((months + np.timedelta64(ahead, "M")).astype("datetime64[D]").astype(np.int64) for ahead in (0, 1))
     return np.where((month >= 1) & (month <= 12) & (day >= 1) & (day <= end - start), start + day - 1, np.nan)
 
 

@@ -47,9 +47,7 @@ class DelimitedFile(TableFile):
         self.dialect = find_dialect(lines, options, stated or self._inherited_separator(lines))
         rows, ends = self.dialect.read(lines[: 2 * _SAMPLE_ROWS])
         is_placed = options.skip_rows is not None
-        self.layout = layout = find_layout(
-            rows, name, header=options.header, is_placed=is_placed, like=self.like
-        )
+        self.layout = layout = find_layout(rows, name, header=options.header, is_placed=is_placed, like=self.like)
         self.offset += len("".join(lines[: [0, *ends][layout.start]]).encode())
         self.names, self.notes = list(layout.columns), layout.notes
         self.has_header, self.separator = layout.header is not None, self.dialect.separator
@@ -96,9 +94,7 @@ class DelimitedFile(TableFile):
         if blank:
             self.note(f"Skipped {blank:,} rows of {self.source.name} that are empty or repeat the header.")
 
-    def _parse(
-        self, names: Sequence[str], numeric: set[str], piece: tuple[bytearray, bool]
-    ) -> tuple[Table, int]:
+    def _parse(self, names: Sequence[str], numeric: set[str], piece: tuple[bytearray, bool]) -> tuple[Table, int]:
         block, is_last = piece
         if is_last:
             self._cut_footer(block)
@@ -129,9 +125,7 @@ class DelimitedFile(TableFile):
         for margin in table.columns[len(names) :]:
             if not (empty := is_blank(margin)).all():
                 value = quoted(flat(margin)[int(empty.argmin())])
-                raise InputError(
-                    f"{self.source.name} has {value} in a column that has no name and starts empty."
-                )
+                raise InputError(f"{self.source.name} has {value} in a column that has no name and starts empty.")
         return table.select(range(len(names))).rename_columns(names)
 
     def _read(self, block: bytearray, positions: Sequence[int], numeric: set[int]) -> Table:

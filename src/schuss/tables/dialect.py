@@ -96,9 +96,7 @@ def find_dialect(lines: list[str], options: ReadOptions, stated: str | None) -> 
     dialect = Dialect(stated or _find_separator(lines[:_LINES_TRIED], quote), quote)
     if options.quote or _is_well_quoted(dialect, lines):
         return dialect
-    if any('\\"' in line for line in lines) and _is_well_quoted(
-        escaped := replace(dialect, escape="\\"), lines
-    ):
+    if any('\\"' in line for line in lines) and _is_well_quoted(escaped := replace(dialect, escape="\\"), lines):
         return escaped
     bare = replace(dialect, quote=None)
     gain = _even_rows(bare.read(lines)[0]) - _even_rows(dialect.read(lines)[0])
@@ -109,9 +107,7 @@ def _is_well_quoted(dialect: Dialect, lines: list[str]) -> bool:
     try:
         dialect.read([line for line in lines if '"' in line], strict=True)
     except csv.Error as error:
-        return (
-            "end of data" in str(error) and dialect.separator != "\t"
-        )  # The sample may stop inside a field.
+        return "end of data" in str(error) and dialect.separator != "\t"  # The sample may stop inside a field.
     return True
 
 

@@ -73,9 +73,7 @@ class Frame:
         if not kinds or not all(map(is_number, kinds)):
             return None
         if kinds not in ({pa.float64()}, {pa.float32()}):
-            table = type(table).from_arrays(
-                [to_floats(column) for column in table.columns], table.schema.names
-            )
+            table = type(table).from_arrays([to_floats(column) for column in table.columns], table.schema.names)
         matrix = np.empty(table.shape, np.float32 if kinds == {pa.float32()} else np.float64)
         _copy_rows(pa.Table.from_batches([table]) if isinstance(table, pa.RecordBatch) else table, matrix)
         return matrix
@@ -105,9 +103,7 @@ class _PandasFrame(Frame):
 
         series = self.native.iloc[:, position]
         if series.dtype.kind == "c":
-            raise InputError(
-                f"Column {self.names[position]!r} holds complex numbers, which are not supported."
-            )
+            raise InputError(f"Column {self.names[position]!r} holds complex numbers, which are not supported.")
         if hasattr(series, "sparse"):
             series = series.sparse.to_dense()
         if series.dtype.name.startswith("period"):

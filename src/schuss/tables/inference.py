@@ -53,9 +53,7 @@ def may_be_id_name(name: str) -> bool:
 class Inference:
     """Decides the columns one by one and collects the schema."""
 
-    def __init__(
-        self, profiles: Mapping[str, Profile], row_count: int, *, find_ids: bool, penalised: bool
-    ) -> None:
+    def __init__(self, profiles: Mapping[str, Profile], row_count: int, *, find_ids: bool, penalised: bool) -> None:
         self.profiles, self.row_count = profiles, row_count
         self.find_ids, self.penalised = find_ids, penalised
         self.fills: dict[str, float] = {}
@@ -120,9 +118,7 @@ class Inference:
             )
         else:
             mixed = f"Read {quoted(name)} as labels, since it mixes numbers and words."
-            self._add_strings(
-                name, profile, mixed if Readable(profile, ".").cells > profile.filled / 2 else None
-            )
+            self._add_strings(name, profile, mixed if Readable(profile, ".").cells > profile.filled / 2 else None)
 
     def _is_row_number(self, name: str, profile: Profile, numbers: Readable) -> bool:
         """Whether the column counts the rows from 0 or 1, in any order, and is not the obvious predictor."""
@@ -162,9 +158,7 @@ class Inference:
         if either and len(numbers.profile.levels) and matches(numbers.profile.levels.values, ",").any():
             self.notes.append(f"Read the commas in {quoted(name)} as thousands marks.")
 
-    def _add_date(
-        self, name: str, profile: Profile, order: str | None = None, *, declared: bool = False
-    ) -> None:
+    def _add_date(self, name: str, profile: Profile, order: str | None = None, *, declared: bool = False) -> None:
         order = order or self._date_order(name, profile)
         dates = Readable(profile, order or ORDERS[0])
         self._check_strays(name, dates, "date", declared)
@@ -173,9 +167,7 @@ class Inference:
             seen = [entry for entry, rows in zip(CALENDAR[part], dates.calendar[part], strict=True) if rows]
             if 1 < len(seen) <= dates.cells / (5 if self.penalised else _ROWS_PER_FEATURE):
                 calendar += seen
-        self.columns.append(
-            Date(name, dates.mean, tuple(calendar), dates.cells < self.row_count, order, declared)
-        )
+        self.columns.append(Date(name, dates.mean, tuple(calendar), dates.cells < self.row_count, order, declared))
 
     def _date_order(self, name: str, profile: Profile) -> str | None:
         orders = date_orders(profile)
@@ -230,9 +222,7 @@ class Inference:
         values = tuple(kept.most_common(limits.MAX_LEVELS).sorted().values.to_pylist())
         if values:
             self.columns.append(Text(name, values, profile.filled < self.row_count))
-            self.notes.append(
-                f"Read {quoted(name)} as text, with a feature for each of {len(values):,} words."
-            )
+            self.notes.append(f"Read {quoted(name)} as text, with a feature for each of {len(values):,} words.")
         else:
             self._leave_out(name, "text without common words")
 

@@ -49,9 +49,7 @@ class Input:
         try:
             yield
         except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-            raise InputError(
-                f"Cannot read {self.name}: {getattr(error, 'strerror', None) or error}."
-            ) from error
+            raise InputError(f"Cannot read {self.name}: {getattr(error, 'strerror', None) or error}.") from error
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -91,9 +89,7 @@ def _expand(pattern: Pattern) -> list[Input]:
     written = os.path.expanduser(pattern)  # noqa: PTH111  Path's version raises on a name like ~draft.csv.
     if os.path.isdir(written):  # noqa: PTH112
         example = str(Path(written) / "*.csv")
-        raise InputError(
-            f"{written} is a folder. Name a file, or several with a pattern such as {example!r}."
-        )
+        raise InputError(f"{written} is a folder. Name a file, or several with a pattern such as {example!r}.")
     if os.path.exists(written):  # noqa: PTH110
         return [Input(Path(written))]
     found = [path for path in map(Path, sorted(glob.glob(written, recursive=True))) if path.is_file()]  # noqa: PTH207

@@ -52,9 +52,7 @@ class JsonLinesFile(TableFile):
         for name, values in found.items():
             kinds = set(map(type, values))
             is_numeric = kinds == {_Number} and is_plainly_numeric(values, ".")
-            self.types[name] = (
-                pa.float64() if is_numeric else pa.bool_() if kinds == {bool} else pa.large_string()
-            )
+            self.types[name] = pa.float64() if is_numeric else pa.bool_() if kinds == {bool} else pa.large_string()
         self.text_names = {name for name, kind in self.types.items() if kind == pa.large_string()}
 
     def pieces(self, names: Sequence[str], as_text: Collection[str]) -> Iterator[Table]:
@@ -67,9 +65,7 @@ class JsonLinesFile(TableFile):
                 yield stream.read()
                 return
             too_long = limits.long_line_error(self.source.name)
-            for block, _ in blocks.split_blocks(
-                stream, blocks.BLOCK_BYTES, blocks.take_lines, lambda _: too_long
-            ):
+            for block, _ in blocks.split_blocks(stream, blocks.BLOCK_BYTES, blocks.take_lines, lambda _: too_long):
                 yield block
 
     def _parse(self, types: dict[str, Any], block: bytes | bytearray) -> Table:
@@ -79,9 +75,7 @@ class JsonLinesFile(TableFile):
         records = self._records(block)
         columns = [texts(_as_text(record.get(name)) for record in records) for name in types]
         numeric = [kind == pa.float64() for kind in types.values()]
-        columns = [
-            as_floats_if_possible(c) if wanted else c for c, wanted in zip(columns, numeric, strict=True)
-        ]
+        columns = [as_floats_if_possible(c) if wanted else c for c, wanted in zip(columns, numeric, strict=True)]
         return pa.table(columns, list(types))
 
     def _parse_typed(self, block: bytes | bytearray, types: dict[str, Any], unexpected: str) -> Table | None:
@@ -114,9 +108,7 @@ class JsonLinesFile(TableFile):
                     getattr(error, "msg", error),
                     quoted(written[start : start + 200].splitlines()[0]),
                 )
-                raise InputError(
-                    f"{self.source.name} has invalid JSON in the row {line}: {reason}."
-                ) from None
+                raise InputError(f"{self.source.name} has invalid JSON in the row {line}: {reason}.") from None
         return records
 
 

@@ -56,12 +56,8 @@ class _Sample:
         self.rows = [[cell.strip() for cell in rows[index]] for index in self.places]
         self.width = usual_width(self.rows)
         later = [row for row in self.rows[len(self.rows) // 2 :] if len(row) == self.width][:20]
-        cells = (
-            [cell for cell in column if cell.lower() not in _BLANKS] for column in zip(*later, strict=True)
-        )
-        self.typed = {
-            c for c, column in enumerate(cells) if column and 2 * sum(map(is_value, column)) >= len(column)
-        }
+        cells = ([cell for cell in column if cell.lower() not in _BLANKS] for column in zip(*later, strict=True))
+        self.typed = {c for c, column in enumerate(cells) if column and 2 * sum(map(is_value, column)) >= len(column)}
 
     def split(self, row: Row) -> tuple[list[str], list[str]]:
         """The row's values and its words, in the columns that should hold values."""
@@ -79,9 +75,7 @@ class _Sample:
         values, words = self.split(row)
         if not _counts_up(values):
             return False
-        is_telling = (
-            words or len(values) > 4 or values[:3] == ["0", "1", "2"] or 1900 <= float(values[0]) <= 2100
-        )
+        is_telling = words or len(values) > 4 or values[:3] == ["0", "1", "2"] or 1900 <= float(values[0]) <= 2100
         return bool(is_telling) and sum(_counts_up(self.split(other)[0]) for other in self.rows) == 1
 
     def header(self, like: Precedent | None, is_certain: bool) -> int | None:
@@ -89,9 +83,7 @@ class _Sample:
         if like and like.has_header:
             known = set(map(name_key, like.names))
             for index, row in enumerate(self.rows[:20]):
-                if 2 * len(known.intersection(map(name_key, row))) > max(
-                    min(len(known), len(row)), self.width / 2
-                ):
+                if 2 * len(known.intersection(map(name_key, row))) > max(min(len(known), len(row)), self.width / 2):
                     return index
         if not self.typed:
             return self._header_among_words(is_certain, like)
@@ -99,9 +91,7 @@ class _Sample:
         for index, row in enumerate(self.rows):
             values, words = self.split(row)
             filled = sum(map(bool, row))
-            is_named = len(words) >= max(1, len(values)) or (
-                len(self.rows) > 1 and self.has_numbered_names(row)
-            )
+            is_named = len(words) >= max(1, len(values)) or (len(self.rows) > 1 and self.has_numbered_names(row))
             if is_named and 2 * filled >= self.width and not self.is_title(row):
                 candidates.append(index)
             elif values and len(row) >= self.width and (filled > 2 or filled == self.width):
@@ -115,16 +105,10 @@ class _Sample:
 
     def _header_among_words(self, is_certain: bool, like: Precedent | None) -> int | None:
         """In a table of words, names are the cells that their column does not repeat."""
-        full = (
-            i
-            for i, row in enumerate(self.rows)
-            if sum(map(bool, row)) >= max(min(2, self.width), self.width / 2)
-        )
+        full = (i for i, row in enumerate(self.rows) if sum(map(bool, row)) >= max(min(2, self.width), self.width / 2))
         index = next(full, 0)
         first, below = self.rows[index], self.rows[index + 1 :]
-        repeated = any(
-            row != first and any(a and a == b for a, b in zip(first, row, strict=False)) for row in below
-        )
+        repeated = any(row != first and any(a and a == b for a, b in zip(first, row, strict=False)) for row in below)
         return index if is_certain or not (repeated or (like and not like.has_header)) else None
 
     def is_units(self, row: Row) -> bool:
@@ -132,9 +116,7 @@ class _Sample:
         bracketed = [bool(_BRACKETED.fullmatch(cell)) and not is_value(cell) for cell in cells.values()]
         if all(bracketed) and self.typed:
             return True
-        is_unit = [
-            c in self.typed and cell.lower() not in GAPS and not is_value(cell) for c, cell in cells.items()
-        ]
+        is_unit = [c in self.typed and cell.lower() not in GAPS and not is_value(cell) for c, cell in cells.items()]
         return all(is_unit) and (len(cells) > 1 or bool(_UNIT.fullmatch("".join(cells.values()))))
 
 
@@ -147,9 +129,7 @@ def _counts_up(cells: list[str]) -> bool:
     return steps == {1} or (len(numbers) > 7 and min(steps) > 0)
 
 
-def find_layout(
-    rows: list[Row], name: str, *, header: bool | None, is_placed: bool, like: Precedent | None
-) -> Layout:
+def find_layout(rows: list[Row], name: str, *, header: bool | None, is_placed: bool, like: Precedent | None) -> Layout:
     """Find the table. If the user skipped rows (`is_placed`), it starts in the first one."""
     sample = _Sample(rows)
     if not sample.rows:
@@ -172,9 +152,7 @@ def find_layout(
         notes.append(f"Took the numbers in the first row of {name} as names; --no-header makes them data.")
     if len(body) > 1 and sample.is_units(body[0]):
         layout.start = sample.places[top + 1] + 1
-        notes.append(
-            f"Skipped the row of units below the header in {name}: {quoted(' '.join(body[0]).strip())}."
-        )
+        notes.append(f"Skipped the row of units below the header in {name}: {quoted(' '.join(body[0]).strip())}.")
     layout.columns = _name_columns(names, body, layout)
     if like and not like.has_header and not set(like.names) & set(layout.columns):
         layout.columns = _as_in_training(list(layout.columns.values()), like) or layout.columns
@@ -205,16 +183,12 @@ def _name_columns(names: Row, body: list[Row], layout: Layout) -> dict[str, int]
             copies[written] += 1
             name = f"{written}_{copies[written] + 1}"
         if name != written and copies[written] == 1:
-            layout.notes.append(
-                f"Several columns are called {quoted(written)}; the second is now {quoted(name)}."
-            )
+            layout.notes.append(f"Several columns are called {quoted(written)}; the second is now {quoted(name)}.")
         columns[name] = position
     return columns
 
 
-def _number_columns(
-    rows: list[Row], width: int, like: Precedent | None, name: str, is_stated: bool
-) -> dict[str, int]:
+def _number_columns(rows: list[Row], width: int, like: Precedent | None, name: str, is_stated: bool) -> dict[str, int]:
     fields = _used_fields(rows, width)
     if like is None:
         return {f"column{place}": position for place, position in enumerate(fields)}
@@ -231,9 +205,7 @@ def _number_columns(
     )
 
 
-def _as_in_training(
-    fields: list[int], like: Precedent, used: list[int] | None = None
-) -> dict[str, int] | None:
+def _as_in_training(fields: list[int], like: Precedent, used: list[int] | None = None) -> dict[str, int] | None:
     features = [name for name in like.names if name != like.target]
     for positions in (fields, used or fields):
         for names in (like.names, features):

@@ -94,9 +94,7 @@ def _plain(name: str) -> str:
 
 def _matrix(array: Any, name: str) -> Any:
     if array.dtype.kind not in "biuf" or array.ndim not in (1, 2):
-        raise InputError(
-            f"{name} must be a matrix of real numbers, not {array.dtype} of shape {array.shape}."
-        )
+        raise InputError(f"{name} must be a matrix of real numbers, not {array.dtype} of shape {array.shape}.")
     dtype = np.float32 if array.dtype == np.float32 else np.float64
     if isinstance(array, np.ndarray):
         return np.ascontiguousarray(array[:, None] if array.ndim == 1 else array, dtype)
@@ -136,9 +134,7 @@ def _opened(stream: IO[bytes]) -> AbstractContextManager[_Variables]:
     if head.startswith(b"PK"):
         return _npz_variables(stream)
     if head[124:] not in _MATLAB_VERSIONS:
-        raise InputError(
-            "this is neither an .npz nor a MATLAB file. Save X and y with numpy.savez, or with save -v7."
-        )
+        raise InputError("this is neither an .npz nor a MATLAB file. Save X and y with numpy.savez, or with save -v7.")
     return _hdf5_variables(stream) if _MATLAB_VERSIONS[head[124:]] == 7.3 else _mat5_variables(stream)
 
 
@@ -160,9 +156,7 @@ def _npz_variables(stream: IO[bytes]) -> Iterator[_Variables]:
                     "Save it as an array of numbers or strings, or a sparse X with scipy.sparse.save_npz."
                 ) from error
 
-        yield _Variables(
-            archive.files + ["X"] * is_sparse, lambda names: {name: load(name) for name in names}
-        )
+        yield _Variables(archive.files + ["X"] * is_sparse, lambda names: {name: load(name) for name in names})
 
 
 def _scipy_sparse(archive: Mapping[str, Any]) -> Any:

@@ -13,9 +13,7 @@ from schuss.tables.cells import GAPS, among, quoted, tidy
 from schuss.tables.numbers import number_pattern, with_point
 
 _PLAIN = {
-    mark: re.compile(
-        rf"(?:[-+]?(?!0\d{{3}})(?:\d{{1,15}}|\d*\{mark}\d+|\d+\.)(?:[eE][-+]?\d+)?\n)*+", re.ASCII
-    )
+    mark: re.compile(rf"(?:[-+]?(?!0\d{{3}})(?:\d{{1,15}}|\d*\{mark}\d+|\d+\.)(?:[eE][-+]?\d+)?\n)*+", re.ASCII)
     for mark in ".,"
 }
 _NUMBER = re.compile(
@@ -93,8 +91,6 @@ def as_floats_if_possible(column: Array) -> Array:
     """Strings as floats if all are plain numbers or gaps, and otherwise unchanged."""
     cells = tidy(flat(column))
     try:
-        return pc.if_else(from_numpy(among(cells, GAPS)), pa.nulls(1, cells.type)[0], cells).cast(
-            pa.float64()
-        )
+        return pc.if_else(from_numpy(among(cells, GAPS)), pa.nulls(1, cells.type)[0], cells).cast(pa.float64())
     except pa.ArrowInvalid:
         return column

@@ -63,9 +63,7 @@ def _parse_dressed(values: Array, decimal: str) -> tuple[NDArray[np.float64], Ar
     def joined(*names: str) -> Array:
         return pc.binary_join_element_wise(*(parts.field(name) for name in names), text(""))
 
-    digits = pc.binary_join_element_wise(
-        with_point(parts.field("digits"), decimal), parts.field("power"), text("")
-    )
+    digits = pc.binary_join_element_wise(with_point(parts.field("digits"), decimal), parts.field("power"), text(""))
     numbers = to_numpy(digits.cast(pa.float64()))
     marks = joined("open", "sign", "late", "last", "close")
     signs = np.select([matches(marks, r"^\+?$"), matches(marks, r"^([-−–]|\(\))$")], [1.0, -1.0], np.nan)

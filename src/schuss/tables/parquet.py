@@ -32,9 +32,7 @@ class ParquetFile(TableFile):
     def pieces(self, names: Sequence[str], as_text: Collection[str]) -> Iterator[Table]:
         with self._open() as file:
             metadata = file.metadata
-            stored = sum(
-                metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups)
-            )
+            stored = sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
             row_bytes = max(16 * len(names), stored // max(1, metadata.num_rows))
             columns = list(dict.fromkeys(self.owners[name] for name in names))
             for batch in file.iter_batches(max(64, _PIECE_BYTES // row_bytes), columns=columns):

@@ -42,9 +42,7 @@ class Reading(NamedTuple):
 
     def merge(self, other: "Reading") -> "Reading":
         first = min(self.first, other.first)
-        return Reading(
-            self.cells + other.cells, self.total + other.total, first, self.calendar + other.calendar
-        )
+        return Reading(self.cells + other.cells, self.total + other.total, first, self.calendar + other.calendar)
 
 
 @dataclass
@@ -72,9 +70,7 @@ class Profile:
             elif len(readings) < 8 * _UNITS_TRACKED or not way[1]:
                 readings[way] = reading
         summed = (part.name for part in fields(self) if part.name != "readings")
-        both = Profile(
-            **{name: getattr(self, name) + getattr(other, name) for name in summed}, readings=readings
-        )
+        both = Profile(**{name: getattr(self, name) + getattr(other, name) for name in summed}, readings=readings)
         both.infinite = sorted(both.infinite)[:1]
         return both
 
@@ -165,9 +161,7 @@ def _read_numbers(profile: Profile, cells: Cells, counts: NDArray[np.intp], rows
         for code in np.argsort(-sizes, kind="stable")[: min(_UNITS_TRACKED, np.count_nonzero(sizes))]:
             chosen = readable & (codes == code)
             total = _sum_of_products(finite, counts * chosen)
-            profile.readings[mark, names[code].as_py()] = Reading(
-                int(sizes[code]), total, cells.first(chosen, rows)
-            )
+            profile.readings[mark, names[code].as_py()] = Reading(int(sizes[code]), total, cells.first(chosen, rows))
             unread &= ~chosen
         if unread.any():
             profile.readings[mark, None] = Reading(int(counts[unread].sum()), 0.0, cells.first(unread, rows))

@@ -67,9 +67,7 @@ class TableSource:
     def precedent(self, target: str | None = None) -> Precedent:
         """What a test or prediction file should inherit from this one."""
         first = self._first
-        return Precedent(
-            tuple(self.names), target, self.has_header, first.separator, first.decimal, self._date_order
-        )
+        return Precedent(tuple(self.names), target, self.has_header, first.separator, first.decimal, self._date_order)
 
     def read(
         self, columns: Sequence[str] | None = None, *, as_text: Collection[str] = (), keep: Sequence[str] = ()
@@ -115,9 +113,7 @@ class TableSource:
             if columns is None and len(file.names) > len(wanted):
                 extra = listed([name for name in file.names if name not in set(wanted)])
                 raise InputError(f"{source.name} has columns that {self.inputs[0].name} lacks: {extra}.")
-            used, kept = (
-                [file.names[p] for p in match_columns(n, file.names, source.name)] for n in (wanted, keep)
-            )
+            used, kept = ([file.names[p] for p in match_columns(n, file.names, source.name)] for n in (wanted, keep))
             text = {name for name in used if name_key(name) in text_keys}.union(kept)
             for piece in _without_totals(file, file.pieces(list(dict.fromkeys(used + kept)), text)):
                 is_empty = False

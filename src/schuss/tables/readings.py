@@ -38,9 +38,7 @@ class Readable:
         self.strays = profile.filled - profile.vague - self.cells
 
     def first_stray(self) -> Example:
-        return min(
-            (reading.first for reading in self.others.values()), default=(1, "a value of another type")
-        )
+        return min((reading.first for reading in self.others.values()), default=(1, "a value of another type"))
 
     def is_column_type(self) -> bool:
         """Whether the column holds such values, apart from slips; if not, it is a category or text."""
@@ -89,9 +87,7 @@ def _is_unit(profile: Profile, reading: Reading) -> bool:
 
 def mixes_units(profile: Profile) -> list[str]:
     """The units of a column of many measurements, such as 5 kg and 300 g, if it has several."""
-    by_unit = {
-        unit: reading.cells for (way, unit), reading in profile.readings.items() if way == "." and unit
-    }
+    by_unit = {unit: reading.cells for (way, unit), reading in profile.readings.items() if way == "." and unit}
     is_measured = sum(by_unit.values()) >= 0.9 * profile.filled and len(profile.levels) > _MANY_VALUES
     return sorted(by_unit) if is_measured and len(by_unit) > 1 else []
 

@@ -52,9 +52,7 @@ def totals_label(table: Table) -> str | None:
     """The word that marks the last row as totals, if that row has no other word and no other row has it."""
     if len(table) < 2:
         return None
-    last = [
-        (column, column[-1].as_py()) for column in table.itercolumns() if column.type == pa.large_string()
-    ]
+    last = [(column, column[-1].as_py()) for column in table.itercolumns() if column.type == pa.large_string()]
     words = [(column, cell.strip()) for column, cell in last if cell and cell.strip() and not is_value(cell)]
     if len(words) != 1 or not _TOTAL.fullmatch(words[0][1]) or is_blank(*words[0]).sum() > 1:
         return None

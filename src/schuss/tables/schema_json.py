@@ -31,9 +31,7 @@ def schema_to_json(schema: Schema) -> dict[str, Any]:
         "fills": schema.fills.tolist(),
         "with_gaps": list(schema.with_gaps),
         "spellings": {name: _to_object(spelling) for name, spelling in schema.spellings.items()},
-        "columns": [
-            {"type": type(column).__name__.lower(), **_to_object(column)} for column in schema.columns
-        ],
+        "columns": [{"type": type(column).__name__.lower(), **_to_object(column)} for column in schema.columns],
         "notes": list(schema.notes),
     }
 

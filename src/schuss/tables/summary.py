@@ -44,9 +44,7 @@ class TableSummary:
         The numbers' text is gone, so `finish` takes the words for stray cells. Summarising again with these
         columns read as text gives what the whole table would.
         """
-        return [
-            name for name, p in self.profiles.items() if p.typed and best_numbers(p).strays and len(p.levels)
-        ]
+        return [name for name, p in self.profiles.items() if p.typed and best_numbers(p).strays and len(p.levels)]
 
     def finish(self, *, from_file: bool = False, penalised: bool = True) -> Schema:
         """Decide the schema. The options are those of `encode_training_frame`."""
@@ -66,12 +64,8 @@ def summarise(
     wanted = [drop] if isinstance(drop, str | int) else () if drop is None else drop
     dropped = {find_column(frame.names, name, "drop") for name in wanted}
     types = _resolve_types(frame.names, column_types or {})
-    columns = {
-        name: frame.column(position) for position, name in enumerate(frame.names) if name not in dropped
-    }
-    is_numeric = all(
-        is_number(column.type) or column.null_count == len(column) for column in columns.values()
-    )
+    columns = {name: frame.column(position) for position, name in enumerate(frame.names) if name not in dropped}
+    is_numeric = all(is_number(column.type) or column.null_count == len(column) for column in columns.values())
 
     def profile(name: str) -> Profile:
         count_levels = types[name] in ("category", "text") if name in types else may_be_id_name(name)
@@ -86,7 +80,5 @@ def _resolve_types(names: tuple[str, ...], column_types: Mapping[Any, str]) -> d
         raise InputError(f"column_types must map column names to types, not be {column_types!r}.")
     for name, kind in column_types.items():
         if kind not in COLUMN_TYPES:
-            raise InputError(
-                f"column_types: {name!r} cannot be {kind!r}. The types are {listed(COLUMN_TYPES)}."
-            )
+            raise InputError(f"column_types: {name!r} cannot be {kind!r}. The types are {listed(COLUMN_TYPES)}.")
     return {find_column(names, name, "column_types"): kind for name, kind in column_types.items()}

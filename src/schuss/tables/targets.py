@@ -149,9 +149,7 @@ def _numbers_are_classes(name: str, values: NDArray[np.float64], counts: NDArray
 def summarise_target(column: Array, name: str, rows: Rows = 1) -> TargetSummary:
     """Summarise one batch of the target column."""
     # Measurements show themselves early, which saves counting them. Null and NaN are no classes.
-    is_measured = (
-        is_number(column.type) and len(pc.unique(column.slice(0, 4 * MAX_CLASSES))) > MAX_CLASSES + 2
-    )
+    is_measured = is_number(column.type) and len(pc.unique(column.slice(0, 4 * MAX_CLASSES))) > MAX_CLASSES + 2
     return TargetSummary(name, profile_column(column, rows, count_levels=not is_measured))
 
 
@@ -175,9 +173,7 @@ def number_column(column: Array, name: str, rows: Rows = 1) -> NDArray[np.float6
     """A column that must have a finite number in every row, such as weights or offsets."""
     numbers = _read_numbers(column, name, rows)
     for spot in np.flatnonzero(np.isnan(numbers)):
-        raise InputError(
-            f"Row {row_number(rows, spot)} of column {quoted(name)} is empty, and needs a number."
-        )
+        raise InputError(f"Row {row_number(rows, spot)} of column {quoted(name)} is empty, and needs a number.")
     return numbers
 
 
@@ -205,9 +201,7 @@ def labelled_rows(
     if not present.all():
         rows = rows[present] if isinstance(rows, np.ndarray) else rows + np.flatnonzero(present)
         table, y = subset(table, present), y[present]
-    weights, offsets = (
-        None if name is None else number_column(table[name], name, rows) for name in (weight, offset)
-    )
+    weights, offsets = (None if name is None else number_column(table[name], name, rows) for name in (weight, offset))
     for spot in np.flatnonzero(weights < 0) if weights is not None else ():
         raise InputError(f"Row {row_number(rows, spot)} of column {quoted(weight)} has a negative weight.")
     y = y if target.classes is None else y.astype(np.int64)

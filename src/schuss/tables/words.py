@@ -36,9 +36,7 @@ def split_words(values: Array) -> tuple[Array, NDArray[np.int64], NDArray[np.int
     return words, *np.divmod(pairs, max(1, len(words)))
 
 
-def spread(
-    sizes: NDArray[np.integer], picks: NDArray[np.integer]
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def spread(sizes: NDArray[np.integer], picks: NDArray[np.integer]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Items lie end to end in groups of these sizes. List those of each picked group, as (pick, item)."""
     taken = sizes[picks]
     owners = np.repeat(np.arange(len(picks)), taken)

@@ -39,9 +39,7 @@ class WorkbookFile(TableFile):
         head = _cells(book, sheet, skip, n_rows=_SAMPLE_ROWS, dtypes="string")
         rows = [[cell or "" for cell in row] for row in zip(*head.to_pydict().values(), strict=True)]
         is_placed = options.skip_rows is not None
-        layout = find_layout(
-            rows, self.source.name, header=options.header, is_placed=is_placed, like=self.like
-        )
+        layout = find_layout(rows, self.source.name, header=options.header, is_placed=is_placed, like=self.like)
         self.names, self.has_header, self.may_have_totals = (
             list(layout.columns),
             layout.header is not None,
@@ -51,14 +49,10 @@ class WorkbookFile(TableFile):
         body = without_blank_rows(_body(book, sheet, skip + layout.start), layout.header)
         for position in set(range(body.num_columns)).difference(layout.columns.values()):
             if not is_blank(body.column(position)).all():
-                raise InputError(
-                    f"{self.source.name} has cells in a column that has no name and starts empty."
-                )
+                raise InputError(f"{self.source.name} has cells in a column that has no name and starts empty.")
         self.table = body.select(list(layout.columns.values())).rename_columns(self.names)
         written = [name for name in self.names if self.table[name].type == pa.large_string()]
-        self._find_commas(
-            {name: [row[layout.columns[name]] for row in rows[layout.start :]] for name in written}
-        )
+        self._find_commas({name: [row[layout.columns[name]] for row in rows[layout.start :]] for name in written})
 
     def _find_commas(self, sample: dict[str, list[str]]) -> None:
         self.decimal = self.options.decimal
@@ -81,23 +75,15 @@ class WorkbookFile(TableFile):
         if wanted is not None:
             by_key = {str(place): name for place, name in enumerate(names)} | {name_key(n): n for n in names}
             if name_key(str(wanted)) not in by_key:
-                raise InputError(
-                    f"--sheet: {self.source.name} has no sheet {wanted!r}, only {listed(names)}."
-                )
+                raise InputError(f"--sheet: {self.source.name} has no sheet {wanted!r}, only {listed(names)}.")
             return str(wanted if wanted in names else by_key[name_key(str(wanted))])
         if len(names) == 1:
             return str(names[0])
         sheets = [book.load_sheet(name, header_row=None) for name in names]
-        cells = {
-            s.name: s.height * s.width
-            for s in sheets
-            if s.visible == "visible" and s.height > 1 and s.width > 1
-        }
+        cells = {s.name: s.height * s.width for s in sheets if s.visible == "visible" and s.height > 1 and s.width > 1}
         tables = [name for name, size in cells.items() if 10 * size >= max(cells.values())]
         if len(tables) > 1:
-            raise InputError(
-                f"{self.source.name} has tables on the sheets {listed(tables)}. Choose with --sheet."
-            )
+            raise InputError(f"{self.source.name} has tables on the sheets {listed(tables)}. Choose with --sheet.")
         chosen = str((tables or names)[0])
         self.note(f"Read the sheet {quoted(chosen)} of {self.source.name}; --sheet chooses another.")
         return chosen
@@ -122,11 +108,7 @@ def _body(book: Any, sheet: str, skip: int) -> Table:
 
 
 def _cells(book: Any, sheet: str, skip: int, **options: Any) -> Table:
-    table = pa.Table.from_batches(
-        [book.load_sheet(sheet, header_row=None, skip_rows=skip, **options).to_arrow()]
-    )
+    table = pa.Table.from_batches([book.load_sheet(sheet, header_row=None, skip_rows=skip, **options).to_arrow()])
     is_text = (pa.types.is_string(kind) or pa.types.is_null(kind) for kind in table.schema.types)
-    columns = [
-        to_text(column) if wanted else column for column, wanted in zip(table.columns, is_text, strict=True)
-    ]
+    columns = [to_text(column) if wanted else column for column, wanted in zip(table.columns, is_text, strict=True)]
     return pa.table(columns, table.column_names)

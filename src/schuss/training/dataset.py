@@ -48,13 +48,7 @@ def in_memory(
     if y is None:
         raise InputError("Fitting requires y to be passed, but the target y is None.")
     if is_frame(X):
-        drop = (
-            [settings.drop]
-            if isinstance(settings.drop, str)
-            else ()
-            if settings.drop is None
-            else settings.drop
-        )
+        drop = [settings.drop] if isinstance(settings.drop, str) else () if settings.drop is None else settings.drop
         schema, X = encode_training_frame(
             X, drop=drop, column_types=settings.column_types, penalised=settings.alpha != 0
         )
@@ -62,9 +56,7 @@ def in_memory(
         raise InputError("drop and column_types name the columns of a DataFrame, but X is not one.")
     threads = thread_count(settings.n_jobs)
     X = as_matrix(X, threads)
-    y, sample_weight, offset = (
-        on_host(v) if checks.is_on_device(v) else v for v in (y, sample_weight, offset)
-    )
+    y, sample_weight, offset = (on_host(v) if checks.is_on_device(v) else v for v in (y, sample_weight, offset))
     rows, classes, flat = X.shape[0], None, False
     if settings.task == "classification":
         classes, targets = labels.encode(labels.as_labels(y))

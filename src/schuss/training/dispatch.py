@@ -26,7 +26,7 @@ from schuss.training.monitor import Callback
 
 
 def _is_files(X: Any) -> bool:
-    module = sys.modules.get("schuss.training.files")
+    module = sys.modules.get("schuss.training.from_files.files")
     return module is not None and isinstance(X, module.Files)
 
 
@@ -42,9 +42,7 @@ def _refuse_beside_files(y: Any = None, sample_weight: Any = None, offset: Any =
     given = ("y", "target", y), ("sample_weight", "weight", sample_weight), ("offset", "offset", offset)
     for name, option, value in given:
         if value is not None:
-            raise InputError(
-                f"With Files, {name} is one of their columns: name it with Files(..., {option}=)."
-            )
+            raise InputError(f"With Files, {name} is one of their columns: name it with Files(..., {option}=).")
 
 
 def fit_any(
@@ -60,7 +58,7 @@ def fit_any(
 ) -> Fitted:
     start = coef_init, intercept_init, previous, callback
     if _is_files(X):
-        from schuss.training.loading import load_files
+        from schuss.training.from_files.loading import load_files
 
         _refuse_beside_files(y, sample_weight, offset)
         options = {"drop": settings.drop, "column_types": settings.column_types, "n_jobs": settings.n_jobs}
@@ -68,7 +66,7 @@ def fit_any(
             return loaded.train(settings, *start)
     if _is_dask(X):
         from schuss.engines.workers import Workers
-        from schuss.training.dask_data import on_workers
+        from schuss.training.on_dask.loading import on_workers
 
         with closing(Workers.current()) as workers:
             return train(on_workers(workers, X, y, settings, sample_weight, offset), settings, *start)
@@ -78,12 +76,12 @@ def fit_any(
 def predict_any(model: Model, X: Any, offset: Any, finish: Callable[[Model, Array], Array]) -> Array:
     """`finish(model, scores)`. Files are read in batches, and a Dask collection gives a lazy array."""
     if _is_files(X):
-        from schuss.training.scoring import scored_batches
+        from schuss.training.from_files.scoring import scored_batches
 
         _refuse_beside_files(offset=offset)
         return np.concatenate([finish(model, batch.z) for batch in scored_batches(model, X)])
     if _is_dask(X):
-        from schuss.training.dask_predictions import lazy_predictions
+        from schuss.training.on_dask.predictions import lazy_predictions
 
         return lazy_predictions(model, X, offset, finish)
     return finish(model, model.scores(X, offset))
@@ -114,14 +112,12 @@ class _Errors:
         if model.classes is not None:
             return float(1 - self.total[0] / self.targets.weight)
         spread = self.targets.squares  # As in scikit-learn, a constant target scores 1 if it is met, else 0.
-        return float(
-            np.where(spread > 0, 1 - self.total / np.where(spread > 0, spread, 1), self.total == 0).mean()
-        )
+        return float(np.where(spread > 0, 1 - self.total / np.where(spread > 0, spread, 1), self.total == 0).mean())
 
 
 def _partition_errors(model: Model, start: int, X: Any, y: Any, weight: Any, offset: Any) -> _Errors:
     from schuss.engines.workers import located
-    from schuss.training.dask_data import place, plain
+    from schuss.training.on_dask.loading import place, plain
 
     with located(place(start)):
         z = model.scores(plain(X), offset)
@@ -135,14 +131,14 @@ def _partition_errors(model: Model, start: int, X: Any, y: Any, weight: Any, off
 def score_large(model: Model, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
     """Accuracy or R² on files or a Dask collection, without collecting the predictions."""
     if _is_files(X):
-        from schuss.training.scoring import scored_batches
+        from schuss.training.from_files.scoring import scored_batches
 
         _refuse_beside_files(y, sample_weight, offset)
         batches = scored_batches(model, X, labelled=True)
         return reduce(operator.add, (_Errors.of(model, b.y, b.z, b.weight) for b in batches)).score(model)  # type: ignore[arg-type]
     from schuss.engines.workers import Workers
-    from schuss.training.dask_predictions import for_workers
-    from schuss.training.partitions import partitions
+    from schuss.training.on_dask.partitions import partitions
+    from schuss.training.on_dask.predictions import for_workers
 
     if y is None:
         raise InputError("Scoring requires y to be passed, but the target y is None.")

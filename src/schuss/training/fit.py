@@ -18,12 +18,12 @@ from schuss.solvers.protocol import Controls, Result, Solver
 from schuss.solvers.registry import find_solver
 from schuss.solvers.threshold import estimate_threshold
 from schuss.threads import single_threaded_blas, thread_count
-from schuss.training import running
 from schuss.training.dataset import Dataset
-from schuss.training.inference import infer
+from schuss.training.incremental import running
 from schuss.training.monitor import Callback, Monitor
 from schuss.training.problem import Problem, pose
-from schuss.training.search import search
+from schuss.training.selection.search import search
+from schuss.training.statistics.inference import infer
 
 
 class Fitted(NamedTuple):
@@ -109,9 +109,7 @@ def _start(
         start[:] = previous.params
     elif previous is not None:
         count = "targets" if classes is None else "classes"
-        raise InputError(
-            f"warm_start needs the same columns and {count} as the last fit. Set warm_start=False."
-        )
+        raise InputError(f"warm_start needs the same columns and {count} as the last fit. Set warm_start=False.")
     for name, given, part in (
         ("coef_init", coef, start[:, :-1]),
         ("intercept_init", intercept, start[:, -1]),

@@ -64,9 +64,7 @@ class Monitor:
         self.rows[-1] = (*self.rows[-1][:3], objective, params.copy())
 
     def records(self) -> Records:
-        step, epoch, seconds, objective = (
-            np.array([row[i] for row in self.rows], np.float64) for i in range(4)
-        )
+        step, epoch, seconds, objective = (np.array([row[i] for row in self.rows], np.float64) for i in range(4))
         params = np.array([row[4] for row in self.rows]).reshape(len(step), *self.shape)
         return Records(step.astype(np.intp), epoch, seconds, objective, params)
 

@@ -113,9 +113,7 @@ def class_factors(class_weight: Any, classes: Labels, totals: Floats) -> Floats:
     unknown = [label for label in class_weight if label not in known]
     # A fold may lack a class. But a weight that goes unused while a class has none is probably misspelt.
     if unknown and any(label not in class_weight for label in known):
-        raise InputError(
-            f"class_weight names {unknown[0]!r}, which is not among the classes in y: {known[:10]}."
-        )
+        raise InputError(f"class_weight names {unknown[0]!r}, which is not among the classes in y: {known[:10]}.")
     return np.array([class_weight.get(label, 1.0) for label in known], np.float64)
 
 
@@ -130,9 +128,7 @@ def _weigh_classes(data: Dataset, classes: Labels, class_weight: Any) -> tuple[D
     alive = totals > 0
     if np.count_nonzero(alive) < 2:
         found = f"only one class, {classes[alive].tolist()[0]!r}" if alive.any() else "no class"
-        raise InputError(
-            f"y has {found}{'' if alive.all() else ', with any weight'}. A classifier needs two or more."
-        )
+        raise InputError(f"y has {found}{'' if alive.all() else ', with any weight'}. A classifier needs two or more.")
     if not alive.all():
         engine = engine.map(sampling.weighted_rows).map(renumbered, alive)
     shares = totals[alive] / totals.sum()

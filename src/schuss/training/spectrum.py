@@ -24,7 +24,7 @@ from schuss.solvers.threshold import estimate_threshold
 from schuss.threads import single_threaded_blas
 from schuss.training.dataset import in_memory
 from schuss.training.problem import pose
-from schuss.training.whitening import gram_passes, whiten
+from schuss.training.statistics.whitening import gram_passes, whiten
 
 MOST_DIRECT_COLUMNS = 1000  # Above this, eigenvalues come from products with the Hessian.
 _MOST_PRODUCTS = 500
@@ -218,9 +218,7 @@ def _smallest_iteratively(objective: Objective, index: Indices) -> tuple[float, 
     start /= np.linalg.norm(start)
     rough = float(np.vdot(start, product(start)))
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # The residual is judged below.
-        values, vector = lobpcg(
-            product, start, M=precondition, tol=1e-7 * rough, maxiter=_MOST_PRODUCTS, largest=False
-        )
+        values, vector = lobpcg(product, start, M=precondition, tol=1e-7 * rough, maxiter=_MOST_PRODUCTS, largest=False)
     value, error = float(values[0]), float(np.linalg.norm(product(vector) - values[0] * vector))
     if error > 0.01 * value:
         return float(certain), False

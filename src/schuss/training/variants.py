@@ -26,9 +26,7 @@ def variant_settings(settings: Settings, values: Mapping[str, Any]) -> dict[str,
     """The settings of every combination, by label. A single value applies to all, and is not labelled."""
     choices = {name: _as_list(given) for name, given in values.items()}
     if not choices or not 0 < math.prod(map(len, choices.values())) <= MOST_VARIANTS:
-        raise InputError(
-            f"Give from 1 to {MOST_VARIANTS} variants to compare, such as batch_size=[1, 10, 100]."
-        )
+        raise InputError(f"Give from 1 to {MOST_VARIANTS} variants to compare, such as batch_size=[1, 10, 100].")
     varied = [name for name, options in choices.items() if len(options) > 1] or list(choices)
     settings, variants = replace(settings, random_state=settings.seed()), {}
     for number, combination in enumerate(itertools.product(*choices.values()), 1):
@@ -47,9 +45,7 @@ def _worded(value: Any) -> str:
         return f"{value:.4g}"
     if solver_name(value):
         own = (field.name for field in fields(value) if getattr(value, field.name) != field.default)
-        return (
-            f"{type(value).__name__}({', '.join(f'{name}={_worded(getattr(value, name))}' for name in own)})"
-        )
+        return f"{type(value).__name__}({', '.join(f'{name}={_worded(getattr(value, name))}' for name in own)})"
     return str(getattr(value, "__name__", value))
 
 
@@ -63,9 +59,7 @@ def _changed(settings: Settings, chosen: dict[str, Any]) -> Settings:
     return replace(settings, solver=with_options(solver, options)) if options else settings
 
 
-def run_variants(
-    data: Dataset, settings: Settings, values: Mapping[str, Any]
-) -> dict[str, Fitted | DivergenceError]:
+def run_variants(data: Dataset, settings: Settings, values: Mapping[str, Any]) -> dict[str, Fitted | DivergenceError]:
     """All start where the first one does, unless `init` itself is compared."""
     variants = variant_settings(settings, values)
     own_starts = any(name.removeprefix("solver__") == "init" for name in values)
@@ -82,9 +76,7 @@ def run_variants(
 
 def _rehearse(data: Dataset, settings: Settings) -> None:
     """A step on a few rows loads or compiles the kernels, which would else count as the run's seconds."""
-    rows = data.engine.map(
-        sampling.sample, _REHEARSAL_ROWS / data.engine.shape.rows, 0, sampling.Importance()
-    )
+    rows = data.engine.map(sampling.sample, _REHEARSAL_ROWS / data.engine.shape.rows, 0, sampling.Importance())
     with suppress(SchussError):  # The sample may lack a class. Any other error comes again in the real run.
         train(replace(data, engine=rows), _brief(settings), callback=lambda snapshot: snapshot.step > 0)
 

@@ -62,9 +62,7 @@ def judge(
             _STRUCTURED * _intercept_excess(objective, point, hessian.column_curvature[-1]),
         )
         # That rests on the estimate's centre. With few rows, or after a long fall, it may be far out of date.
-        few_rows = (
-            objective.engine.shape.rows < _FEW_ROWS * objective.size and step_cost(objective) < _CHEAP_STEP
-        )
+        few_rows = objective.engine.shape.rows < _FEW_ROWS * objective.size and step_cost(objective) < _CHEAP_STEP
         if certain <= wanted and (few_rows or planner.last_value > 3 * point.value):
             certain = max(certain, _fresh_penalty_bound(objective, point))
     certain = min(certain, max(point.value, 0.0))
@@ -114,17 +112,11 @@ def _confirm(
         if drifted <= wanted and drifted < math.inf:
             return Verdict(drifted)
     plan = planner.full_plan(objective, at_any_cost=proposal.decrease < _EXHAUSTED * point.value)
-    if plan is not None or not complete or loss.piecewise:
-        if min(certain, drifted) <= _NEARLY_CERTAIN * wanted < math.inf:
-            return Verdict(drifted)
+    checks_are_costly = plan is not None or not complete or loss.piecewise
+    if checks_are_costly and min(certain, drifted) <= _NEARLY_CERTAIN * wanted < math.inf:
+        return Verdict(drifted)
     renewable = plan is not None or hessian.plan.cost <= 2 * step_cost(objective)
-    if (
-        renewable
-        and complete
-        and not loss.piecewise
-        and hessian.params is not point.params
-        and wanted < math.inf
-    ):
+    if renewable and complete and not loss.piecewise and hessian.params is not point.params and wanted < math.inf:
         return Verdict(drifted, stale=True)
     if plan is not None:
         bound = dual_bound(objective, point, proposal, plan, hessian.centre, min(wanted, certain))
@@ -151,9 +143,7 @@ def _steepest_gradient(objective: Objective, point: Point, centre: Floats) -> Fl
     if not objective.has_l1:
         return gradient
     l1 = objective.penalty.l1
-    return np.asarray(
-        np.where(point.params == 0, soft_threshold(gradient, l1), gradient + l1 * np.sign(point.params))
-    )
+    return np.asarray(np.where(point.params == 0, soft_threshold(gradient, l1), gradient + l1 * np.sign(point.params)))
 
 
 def _intercept_excess(objective: Objective, point: Point, curvature: float) -> float:
@@ -165,9 +155,7 @@ def _intercept_excess(objective: Objective, point: Point, curvature: float) -> f
 def _fresh_penalty_bound(objective: Objective, point: Point) -> float:
     moments = objective.moments
     if not objective.loss.quadratic:
-        moments = objective.moments_of(
-            objective.engine, Bend(objective.loss, objective.widened(point.params))
-        )
+        moments = objective.moments_of(objective.engine, Bend(objective.loss, objective.widened(point.params)))
     bound = _penalty_bound(objective, point, _steepest_gradient(objective, point, moments.mean))
     return bound + _intercept_excess(objective, point, moments.weight / objective.moments.weight)
 

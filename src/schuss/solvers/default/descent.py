@@ -84,15 +84,9 @@ class Descent:
             if verdict.excess <= allowed:
                 return Outcome(point, max(verdict.excess, 0.0), "reached", proposal.step)
             decreases.append(proposal.decrease)
-            plan = (
-                self.planner.plan_again(objective, point)
-                if verdict.stale and self._has_moved(point)
-                else None
-            )
+            plan = self.planner.plan_again(objective, point) if verdict.stale and self._has_moved(point) else None
             if plan is None and len(decreases) > 1:
-                plan = self.planner.next_plan(
-                    objective, point, passes_since, _steps_to_go(decreases, allowed)
-                )
+                plan = self.planner.next_plan(objective, point, passes_since, _steps_to_go(decreases, allowed))
             if plan is None:
                 reached, passes = line_search.search(objective, point, proposal.step)
                 passes_since += passes
@@ -137,17 +131,13 @@ class Descent:
             return proposal, Verdict(2 * allowed, proposal.outgrown)
         verdict = judge(objective, point, self._current, proposal, self.planner, allowed)
         if verdict.costly:
-            self.judge_below = proposal.decrease * min(
-                max(0.5 * allowed / (verdict.excess or allowed), 0.03), 0.5
-            )
+            self.judge_below = proposal.decrease * min(max(0.5 * allowed / (verdict.excess or allowed), 0.03), 0.5)
         return verdict.proposal or proposal, verdict
 
     def _fall_short(self, objective: Objective, point: Point, ending: Ending) -> Outcome:
         if not self.planner.is_last(objective):
             return Outcome(point, point.value, ending)
-        verdict = judge(
-            objective, point, self._current, self._propose(objective, point), self.planner, math.inf
-        )
+        verdict = judge(objective, point, self._current, self._propose(objective, point), self.planner, math.inf)
         return Outcome(point, verdict.excess, ending)
 
 

@@ -77,6 +77,4 @@ class SmoothDirections:
         for pair, share in zip(pairs, reversed(shares), strict=True):
             daxpy(pair.step.ravel(), step, a=share - np.dot(pair.change.ravel(), step) / pair.product)
         doubt = self.preconditioner.doubt
-        return Proposal(
-            step.reshape(point.params.shape), -0.5 * float(np.vdot(point.gradient, step)), False, doubt
-        )
+        return Proposal(step.reshape(point.params.shape), -0.5 * float(np.vdot(point.gradient, step)), False, doubt)

@@ -25,13 +25,7 @@ def suits(objective: Objective) -> bool:
     engine, size = objective.engine, objective.size
     many = size >= _FEWEST_COLUMNS and (size > 2000 or engine.shape.rows < _MOST_ROWS_PER_COLUMN * size)
     in_memory = isinstance(engine, LocalEngine) and isinstance(engine.block.y, np.ndarray)
-    return (
-        many
-        and in_memory
-        and objective.loss.kinked
-        and not objective.has_l1
-        and objective.penalty.l2[:-1].all()
-    )
+    return many and in_memory and objective.loss.kinked and not objective.has_l1 and objective.penalty.l2[:-1].all()
 
 
 def ascend(
@@ -59,9 +53,7 @@ def ascend(
             state.release_intercept()
             active = state.sweep(active[shuffled(len(active), rng)], near)
         params = state.params()
-        point = objective.evaluate(
-            params if objective.columns is None else params[:, np.append(objective.used, -1)]
-        )
+        point = objective.evaluate(params if objective.columns is None else params[:, np.append(objective.used, -1)])
         near = math.sqrt((point.params - previous)[0, :-1] ** 2 @ moments.second_moment(False)) * 0.3
         best = point if best is None or point.value < best.value else best
         bound, previous = max(bound, state.lower_bound(scale)), point.params

@@ -53,9 +53,7 @@ class Hessian:
     # These two tell how stale the estimate is: the diagonal summed over the classes, and the same elsewhere.
     column_curvature: Floats
     column_curvature_at: Callable[[Floats], Floats]
-    remeasure: (
-        Callable[[Objective, Floats], Floats] | None
-    )  # The curvature of directions in `gram`, on all rows.
+    remeasure: Callable[[Objective, Floats], Floats] | None  # The curvature of directions in `gram`, on all rows.
     factors: lowrank.Factors | None = None  # Added to A.
 
     def centred(self, gradient: Floats) -> Floats:
@@ -121,9 +119,7 @@ def measure(
 
     if not partial:
         centre, diagonal = np.zeros(objective.size), np.zeros(objective.size + 1)
-    elif not plan.rank and (
-        objective.loss.quadratic or (level and objective.loss.link in (LOGIT, MULTINOMIAL))
-    ):
+    elif not plan.rank and (objective.loss.quadratic or (level and objective.loss.link in (LOGIT, MULTINOMIAL))):
         # Every row has the same curvature, so the columns' own statistics serve.
         mean = objective.loss.terms(np.zeros((1, len(params))), params[:, -1:].T)[2]
         centre, diagonal = _centre_and_diagonal(
@@ -134,9 +130,7 @@ def measure(
     gram, scale = np.empty((0, 0)), np.empty(0)
     spread = objective.moments.of(head).second_moment(objective.fit_intercept)
     if len(head):
-        gram, centre[head], total = _centred_gram(
-            objective, sample, bend, plan, guess[head], 1 / np.sqrt(spread)
-        )
+        gram, centre[head], total = _centred_gram(objective, sample, bend, plan, guess[head], 1 / np.sqrt(spread))
         measured = gram.diagonal() * (spread / weight)
         # Where the whole diagonal is known, it makes up for outlying rows that the sample missed.
         missed = np.maximum(diagonal[head] - 2 * measured, 0.0)
@@ -155,9 +149,7 @@ def measure(
     columns = Columns(objective.used[head], centre[head], scale)
 
     def remeasure(objective: Objective, basis: Floats) -> Floats:
-        products = objective.engine.sum(
-            sums.projected_gram, columns, bend, basis, passes=4 + 0.1 * basis.shape[1]
-        )
+        products = objective.engine.sum(sums.projected_gram, columns, bend, basis, passes=4 + 0.1 * basis.shape[1])
         return products / objective.moments.weight
 
     hessian = Hessian(
@@ -197,9 +189,7 @@ def _centred_gram(
     by_pairs, per_pass = shape.sparse and pairs < dense, shape.rows / (pass_cost(shape) or 1.0)
     for _ in range(3):
         if by_pairs:
-            shift = np.where(
-                whole.present >= whole.weight * (1 - 1e-12), shift, 0.0
-            )  # Zeros must stay zeros.
+            shift = np.where(whole.present >= whole.weight * (1 - 1e-12), shift, 0.0)  # Zeros must stay zeros.
             columns = Columns(objective.used[plan.head], shift, scale)
             products = sample.sum(sums.half_sparse_gram, columns, bend, passes=2 + pairs * per_pass)
             products = products + products.T
@@ -231,9 +221,7 @@ def _with_factors(
     else:
         factors = lowrank.sketch(sample, bend, columns, hessian.plan.rank, weight, seed)
         explained = np.einsum("ij,ij->j", factors.rows, factors.rows) / factors.scale**2
-        diagonal[:-1] = np.maximum(
-            diagonal[:-1] - explained, 1e-3 * np.maximum(diagonal[:-1], 1e-3 * typical)
-        )
+        diagonal[:-1] = np.maximum(diagonal[:-1] - explained, 1e-3 * np.maximum(diagonal[:-1], 1e-3 * typical))
     return replace(hessian, diagonal=diagonal, factors=factors)
 
 
@@ -267,6 +255,4 @@ def _with_class_pairs(
     scale = _unit_scale(diagonal + np.tile(objective.penalty.l2, k), unit**-2)
     gram *= scale / unit
     gram *= (scale / unit)[:, None]
-    return replace(
-        hessian, diagonal=diagonal, head=np.arange(k * width), scale=scale, gram=gram, remeasure=None
-    )
+    return replace(hessian, diagonal=diagonal, head=np.arange(k * width), scale=scale, gram=gram, remeasure=None)

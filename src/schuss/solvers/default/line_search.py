@@ -43,9 +43,7 @@ def search(objective: Objective, point: Point, step: Floats) -> tuple[Point | No
         else:
             high = trial
         length = 4 * length if high is None else _between(low, high, at_kink=trials % 2 == 0)
-        if high is not None and np.array_equal(
-            point.params + length * step, point.params + low.length * step
-        ):
+        if high is not None and np.array_equal(point.params + length * step, point.params + low.length * step):
             break
     return best, trials
 

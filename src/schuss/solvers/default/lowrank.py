@@ -28,9 +28,7 @@ class Factors(NamedTuple):
         return (step / self.scale).astype(self.rows.dtype) @ self.rows.T @ self.rows / self.scale
 
 
-def all_rows(
-    engine: Engine, bend: Bend, columns: Columns, diagonal: Floats, l2: Floats, weight: float
-) -> Factors:
+def all_rows(engine: Engine, bend: Bend, columns: Columns, diagonal: Floats, l2: Floats, weight: float) -> Factors:
     """With fewer rows than columns, the rows themselves are the factors, and nothing is left for a diagonal."""
     scale = 1 / np.sqrt(np.maximum(l2, _WEAKEST_RIDGE * np.where(diagonal > 0, diagonal, columns.scale**-2)))
     dtype = "float32" if diagonal @ scale**2 < _SINGLE_PRECISION_TRACE else "float64"

@@ -85,9 +85,5 @@ def _farthest_row(block: Block, centre: Floats, precision: Floats) -> list[float
 def _repriced(point: Point, old: Objective, new: Objective) -> Point:
     """The same point under another penalty, without a pass over the rows."""
     pull, l1_values = point.params * (new.penalty.l2 - old.penalty.l2), new.penalty.l1_value(point.params)
-    values = (
-        point.values + 0.5 * np.vecdot(pull, point.params) + l1_values - old.penalty.l1_value(point.params)
-    )
-    return Point(
-        point.params, float(values.sum()), point.gradient + pull, float(l1_values.sum()), 0.0, values
-    )
+    values = point.values + 0.5 * np.vecdot(pull, point.params) + l1_values - old.penalty.l1_value(point.params)
+    return Point(point.params, float(values.sum()), point.gradient + pull, float(l1_values.sum()), 0.0, values)

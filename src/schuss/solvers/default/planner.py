@@ -50,11 +50,7 @@ class Planner:
             # The first diagonal is free, and serves words well. But indicators come in groups that add up to
             # one, which makes flat directions that only their products show.
             self.budget *= 2.5 if self.plans.mostly_indicators() else 1
-            return (
-                self.plan(objective, point)
-                if self.plans.mostly_indicators()
-                else self.plans.diagonal(objective)
-            )
+            return self.plan(objective, point) if self.plans.mostly_indicators() else self.plans.diagonal(objective)
         richer = is_wider(plan, last) or plan.rows > 1.9 * last.rows
         return plan if richer or (not lasting and plan.cost < 1.5 * step + _SMALL_BUDGET) else None
 
@@ -68,11 +64,7 @@ class Planner:
             return None
         if is_complete(plan, objective):
             overdue = plan.cost < 4 * step_cost(objective) + _SMALL_BUDGET or passes >= 8
-            useful = (
-                is_wider(plan, last)
-                or plan.rows > 1.3 * last.rows
-                or (not objective.loss.quadratic and overdue)
-            )
+            useful = is_wider(plan, last) or plan.rows > 1.3 * last.rows or (not objective.loss.quadratic and overdue)
         else:  # The error of a diagonal or a Kronecker product does not shrink with fresher or more rows.
             moved = not objective.loss.quadratic and self._has_moved(point)
             useful = moved or (is_wider(plan, last) and remaining > 12) or passes >= self.patience
@@ -118,13 +110,9 @@ class Planner:
         self.last, self.last_value = plan, point.value
         source, rows = objective, objective.engine.shape.rows
         if not diagonal_cost(objective, len(plan.head)):
-            source = next(
-                (s for s in self.stages.objectives if plan.rows <= s.engine.shape.rows < rows), source
-            )
+            source = next((s for s in self.stages.objectives if plan.rows <= s.engine.shape.rows < rows), source)
         importance = self.stages.importance
-        if (
-            self.steps > 3 and importance.centre is None
-        ):  # An even sample did not serve, and may lack an outlier.
+        if self.steps > 3 and importance.centre is None:  # An even sample did not serve, and may lack an outlier.
             importance = by_distance(objective, importance)
         estimate = hessian.measure(objective, source, point.params, plan, importance, self.seed, self.centre)
         self.centre = estimate.centre

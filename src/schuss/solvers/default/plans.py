@@ -54,9 +54,7 @@ class Plans:
 
     def may_be_singular(self, objective: Objective) -> bool:
         """Indicators often add up to the intercept. Without a penalty, single precision would then be wasted."""
-        return self.entries < objective.size and bool(
-            (objective.penalty.l2[:-1] < 1e-5 * self.moments.variance).any()
-        )
+        return self.entries < objective.size and bool((objective.penalty.l2[:-1] < 1e-5 * self.moments.variance).any())
 
     def mostly_indicators(self) -> bool:
         """Whether most of the frequent columns hold only zeros and ones."""
@@ -93,9 +91,7 @@ class Plans:
             return plan
         if (objective.outputs * (size + 1) if by_class else size) > LARGEST_CLASS_HEAD:
             return None
-        return self._priced(
-            objective, np.arange(size), math.inf if by_class else self.entries, None, by_class
-        )
+        return self._priced(objective, np.arange(size), math.inf if by_class else self.entries, None, by_class)
 
     @cached_property
     def _frequent(self) -> Indices:
@@ -143,9 +139,7 @@ class Plans:
         shape, k = objective.engine.shape, objective.outputs
         size = k * (len(head) + 1) if by_class else len(head)
         large = size >= 16 and shape.rows * size**2 > (1e9 if self.may_be_singular(objective) else 1e7)
-        dtype = (
-            "float32" if large and self.single_precision and budget and not objective.has_l1 else "float64"
-        )
+        dtype = "float32" if large and self.single_precision and budget and not objective.has_l1 else "float64"
         factorisations = min(k, 5) if objective.loss.normalised and not by_class else 1
         fixed = MEASURE_OVERHEAD + factorisations * size**2 * (10 + 0.014 * size)
         reading = (step_cost(objective) - STEP_OVERHEAD) / shape.rows + 10
@@ -153,11 +147,7 @@ class Plans:
         rows = shape.rows
         if budget is not None:
             fewest = max(_ROWS_PER_COLUMN * size * (8 if diagonal_cost(objective, len(head)) else 1), 500)
-            if (
-                len(head) == objective.size
-                and not objective.has_l1
-                and (by_class or not objective.loss.normalised)
-            ):
+            if len(head) == objective.size and not objective.has_l1 and (by_class or not objective.loss.normalised):
                 fewest = max(fewest, _best_rows(size, per_row, step_cost(objective)))
             rows = min(rows, max(int((budget - fixed) / per_row), fewest))
             # A sample that is already drawn saves reading its source.

@@ -40,9 +40,7 @@ class Preconditioner:
         levels = np.round(np.log(np.maximum(strengths, 1e-12)) / np.log(_CLASS_STEP))
         for level in np.unique(levels):
             self._add_group(np.flatnonzero(levels == level), _CLASS_STEP**level)
-        self.correction = correction(
-            hessian, objective, (self.rotation * _CLASS_STEP**levels) @ self.rotation.T
-        )
+        self.correction = correction(hessian, objective, (self.rotation * _CLASS_STEP**levels) @ self.rotation.T)
 
     def _remeasure(self, basis: Floats) -> Floats | None:
         """From here on the estimate rests on all rows, so all of them must be watched for drift."""
@@ -91,9 +89,7 @@ class Preconditioner:
         return self.hessian.uncentred_step(centred)
 
 
-def _head_solver(
-    hessian: Hessian, strength: float, l2: Floats, remeasure: Remeasure
-) -> Callable[[Floats], Floats]:
+def _head_solver(hessian: Hessian, strength: float, l2: Floats, remeasure: Remeasure) -> Callable[[Floats], Floats]:
     """A function that solves, row by row, with strength·gram plus the penalty."""
     ridge = l2 * hessian.scale**2
 

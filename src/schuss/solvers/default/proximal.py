@@ -43,25 +43,17 @@ class ProximalDirections:
         x = model.minimise(origin, gradient, l1, careful)
         step = np.zeros((len(x), len(hessian.diagonal)))
         step[:, model.columns] = x - origin
-        gain = abs(
-            model.value(x, origin, gradient, l1)
-        )  # It is positive only by rounding, of about that size.
-        return Proposal(
-            hessian.uncentred_step(step), gain + left_out, confined and left_out > gain, model.doubt
-        )
+        gain = abs(model.value(x, origin, gradient, l1))  # It is positive only by rounding, of about that size.
+        return Proposal(hessian.uncentred_step(step), gain + left_out, confined and left_out > gain, model.doubt)
 
-    def _working_set(
-        self, origin: Floats, gradient: Floats, l1: Floats, confined: bool
-    ) -> tuple[np.ndarray, float]:
+    def _working_set(self, origin: Floats, gradient: Floats, l1: Floats, confined: bool) -> tuple[np.ndarray, float]:
         """Which columns may move, and about what the others would gain if they could."""
         hessian, working = self.hessian, (origin != 0).any(axis=0) | (l1 == 0)
         for pair in self.pairs:
             working |= (pair.step.reshape(origin.shape) != 0).any(axis=0)
         excess = np.abs(gradient).max(axis=0) - l1
         waiting = np.flatnonzero(~working & (excess > -0.1 * l1))
-        gains = (
-            0.5 * excess[waiting] * np.abs(excess[waiting]) / np.maximum(hessian.diagonal[waiting], 1e-100)
-        )
+        gains = 0.5 * excess[waiting] * np.abs(excess[waiting]) / np.maximum(hessian.diagonal[waiting], 1e-100)
         room = max(int(working.sum()), _FEWEST_NEWCOMERS)
         if confined or len(hessian.head) + 1 >= len(l1):
             working[hessian.head] = True
@@ -133,9 +125,7 @@ class _Model:
         if not pairs:
             return
         last = pairs[-1]
-        self.classes = self.classes * np.clip(
-            last.product / np.vdot(last.step, self.times(last.step)), 0.3, 3
-        )
+        self.classes = self.classes * np.clip(last.product / np.vdot(last.step, self.times(last.step)), 0.3, 3)
         vectors, signs = np.zeros((2 * len(pairs), last.step.size)), np.tile([1.0, -1.0], len(pairs))
         for i, pair in enumerate(pairs):
             step = pair.step.ravel()
@@ -158,9 +148,7 @@ class _Model:
 
     def value(self, x: Floats, origin: Floats, gradient: Floats, l1: Floats) -> float:
         step = x - origin
-        return float(
-            np.vdot(step, gradient + 0.5 * self.times(step)) + ((np.abs(x) - np.abs(origin)) @ l1).sum()
-        )
+        return float(np.vdot(step, gradient + 0.5 * self.times(step)) + ((np.abs(x) - np.abs(origin)) @ l1).sum())
 
     def minimise(self, origin: Floats, gradient: Floats, l1: Floats, careful: bool) -> Floats:
         """Coordinate descent finds the non-zeros. Where correlated columns slow it, Newton steps finish."""
@@ -170,9 +158,7 @@ class _Model:
         matrix = self.classes, self.gram, self.diagonal, self.U, self.signs, curvature
         for attempt in range(_ROUNDS):
             state = self._column_product(x - origin), self._along(x - origin)
-            last, gained = coordinate_sweeps()(
-                x, origin, gradient, l1, self.l2, *matrix, *state, _SWEEPS, 1e-6
-            )
+            last, gained = coordinate_sweeps()(x, origin, gradient, l1, self.l2, *matrix, *state, _SWEEPS, 1e-6)
             total += gained
             settled = last <= 1e-5 * total if attempt == 0 else gained <= 1e-3 * total
             if settled and (attempt or not careful):

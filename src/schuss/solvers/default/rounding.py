@@ -21,9 +21,7 @@ _MOST_STALLS = 3
 class Rounding:
     """Keeps its width from one set of rows to the next. A smooth loss passes straight through."""
 
-    def __init__(
-        self, objective: Objective, descent: Descent, count_pass: Callable[[Objective], None]
-    ) -> None:
+    def __init__(self, objective: Objective, descent: Descent, count_pass: Callable[[Objective], None]) -> None:
         self.descent, self.count_pass = descent, count_pass
         self.width = self.first_width = _first_width(objective)
 
@@ -43,17 +41,13 @@ class Rounding:
             if ending == "stopped" or stalls >= _MOST_STALLS or self.width < _NARROWEST * self.first_width:
                 return Outcome(point, excess, "stopped" if ending == "stopped" else "stalled")
             width = self.width
-            self.width *= (
-                min(max(_NARROWING, 0.5 * allowed / point.slack), 0.6) if point.slack else _NARROWING
-            )
+            self.width *= min(max(_NARROWING, 0.5 * allowed / point.slack), 0.6) if point.slack else _NARROWING
             if not loss.kinked and self.width <= loss.shape:
                 self.width = SHARP
             point, wider = self._predict(stage, point.params, width, wider), (width, point.params)
         return self.descent.run(stage, point, wanted, certify)
 
-    def _predict(
-        self, stage: Objective, params: Floats, width: float, wider: tuple[float, Floats] | None
-    ) -> Point:
+    def _predict(self, stage: Objective, params: Floats, width: float, wider: tuple[float, Floats] | None) -> Point:
         """The optimum moves in a straight line with the width for as long as the same rows stay in the kink."""
         point = self.evaluate(stage, params)
         if wider is None or self.width == SHARP:
@@ -77,13 +71,9 @@ class Rounding:
         # Narrowing further at a point that only looks settled, behind an outlying row, would never recover.
         doubtful = certify and loss.width < _DOUBTFUL * self.first_width and error(point) > 3 * wanted(point)
         doubtful = doubtful and self.descent.planner.full_plan(stage) is not None
-        point, excess, ending, _ = self.descent.run(
-            stage, point, lambda at: 0.1 * max(wanted(at), error(at)), False
-        )
+        point, excess, ending, _ = self.descent.run(stage, point, lambda at: 0.1 * max(wanted(at), error(at)), False)
         if doubtful and ending == "reached":
-            point, excess, ending, _ = self.descent.run(
-                stage, point, lambda at: max(wanted(at), error(at)), True, True
-            )
+            point, excess, ending, _ = self.descent.run(stage, point, lambda at: max(wanted(at), error(at)), True, True)
         if certify and loss.kinked and (ending == "stopped" or point.slack <= 0.6 * wanted(point)):
             if ending != "stopped":
                 point, excess, ending, _ = self.descent.run(stage, point, closely, True, resume=True)

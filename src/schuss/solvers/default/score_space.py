@@ -21,11 +21,7 @@ def correction(hessian: Hessian, objective: Objective, classes: Floats) -> Calla
     """What to add to the solution with classes ⊗ A, as a function of the centred gradient."""
     k, coef = objective.outputs, hessian.params.copy()
     coef[:, -1] = 0
-    if (
-        k > min(_MOST_CLASSES, objective.size / _COLUMNS_PER_CLASS)
-        or not coef.any()
-        or not objective.fit_intercept
-    ):
+    if k > min(_MOST_CLASSES, objective.size / _COLUMNS_PER_CLASS) or not coef.any() or not objective.fit_intercept:
         return None
     sizes, turn = np.linalg.eigh(hessian.column_product(coef) @ coef.T)
     kept = sizes > 1e-6 * sizes[-1]

@@ -47,9 +47,7 @@ def growing_samples(objective: Objective, seed: int) -> Stages:
 
 def _worth_sampling(objective: Objective) -> bool:
     shape = objective.engine.shape
-    enough = shape.rows / _GROWTH >= max(
-        _FEWEST_ROWS, _ROWS_PER_COLUMN * objective.size, 30 * objective.outputs
-    )
+    enough = shape.rows / _GROWTH >= max(_FEWEST_ROWS, _ROWS_PER_COLUMN * objective.size, 30 * objective.outputs)
     return enough and pass_cost(shape) * objective.outputs > _CHEAP_PASS
 
 

@@ -78,9 +78,7 @@ def _stratified(block: Block, size: int, classes: int, rng: np.random.Generator)
     counts, size = np.bincount(labels, minlength=classes), min(size, len(block))
     steps, given = math.ceil(len(block) / size), quotas(counts, size)
     hands = []
-    for members, quota in zip(
-        np.split(np.argsort(labels, kind="stable"), counts.cumsum()), given, strict=False
-    ):
+    for members, quota in zip(np.split(np.argsort(labels, kind="stable"), counts.cumsum()), given, strict=False):
         if quota:
             per_pack = len(members) // quota
             packs = rng.permuted(np.tile(members, (math.ceil(steps / per_pack), 1)), axis=1)

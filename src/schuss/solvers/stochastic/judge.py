@@ -60,9 +60,7 @@ def without_gradient(objective: Objective, params: Floats) -> Point:
 def gradient_norm(objective: Objective, point: Point) -> float:
     """Under L1, that of the smallest subgradient."""
     gradient, l1 = point.gradient, objective.penalty.l1
-    smallest = np.where(
-        point.params == 0, soft_threshold(gradient, l1), gradient + l1 * np.sign(point.params)
-    )
+    smallest = np.where(point.params == 0, soft_threshold(gradient, l1), gradient + l1 * np.sign(point.params))
     return float(np.linalg.norm(smallest))
 
 
@@ -71,9 +69,7 @@ class Validation:
 
     def __init__(self, objective: Objective, solver: Steered, seed: int) -> None:
         share, by_class = solver.validation_fraction, objective.loss.task == "classification"
-        kept, self.rows = (
-            objective.engine.map(sweeps.split, share, seed, by_class, held) for held in (False, True)
-        )
+        kept, self.rows = (objective.engine.map(sweeps.split, share, seed, by_class, held) for held in (False, True))
         if not (kept.shape.rows and self.rows.shape.rows):
             raise InputError(
                 f"validation_fraction={share:g} of {objective.engine.shape.rows} rows with weight leaves "

@@ -72,9 +72,7 @@ class Rates:
     @staticmethod
     def _asked(factor: object, step: int) -> float:
         if not (isinstance(factor, Real) and 0 <= float(factor) < math.inf):
-            raise InputError(
-                f"schedule must return a number of 0 or more, but gave {factor!r} at step {step}."
-            )
+            raise InputError(f"schedule must return a number of 0 or more, but gave {factor!r} at step {step}.")
         return float(factor)
 
     def after_epoch(self, value: float) -> None:

@@ -13,9 +13,7 @@ def pruned(objective: Objective, point: Point) -> Point:
     curvature, l1 = frame.curvature + frame.penalty.l2, frame.penalty.l1
     for caution in (1, 1, 1, 4, 16, 64):
         w = frame.inward(point.params)
-        needless = (
-            (np.abs(caution * curvature * w - frame.gradient(point.gradient)) <= l1) & (l1 > 0) & (w != 0)
-        )
+        needless = (np.abs(caution * curvature * w - frame.gradient(point.gradient)) <= l1) & (l1 > 0) & (w != 0)
         if not needless.any():
             break
         trial = objective.evaluate(frame.outward(np.where(needless, 0.0, w)))

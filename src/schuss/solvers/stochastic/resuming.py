@@ -21,17 +21,9 @@ def resume(
     solver: Ruled, objective: Objective, block: Block, params: Floats, memory: Any
 ) -> tuple[Floats, dict[str, Any]]:
     """GD takes one step on the chunk, and SGD one on each slice. Returns the new parameters and memory."""
-    size = (
-        len(block)
-        if not isinstance(solver, SGD)
-        else 1
-        if solver.batch_size == "auto"
-        else int(solver.batch_size)
-    )
+    size = len(block) if not isinstance(solver, SGD) else 1 if solver.batch_size == "auto" else int(solver.batch_size)
     rule, rate = rules.RULES[solver.rule], float(solver.learning_rate)
-    stepping = Stepping(
-        rule, float(solver.momentum), min(size, len(block)), False, int(solver.average) or NEVER
-    )
+    stepping = Stepping(rule, float(solver.momentum), min(size, len(block)), False, int(solver.average) or NEVER)
     stepper = Sweeper(objective, Batches(iter([Draw(block, np.arange(len(block)))]), stepping.size))
     stepper.restart(params, frames.as_given(objective), stepping)
     kept = {"w": stepper.w, "memory": stepper.memory[sweep.VELOCITY :], "clock": stepper.clock}

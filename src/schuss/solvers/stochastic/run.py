@@ -34,9 +34,7 @@ class Run:
 
     def __post_init__(self) -> None:
         solver, tol, budget = self.solver, self.controls.tol, self.budget
-        self.tol = self.controls.gap_wanted(
-            SGD_TOL if isinstance(solver, SGD) else self.whole.loss.default_tol
-        )
+        self.tol = self.controls.gap_wanted(SGD_TOL if isinstance(solver, SGD) else self.whole.loss.default_tol)
         self.gauge = None if tol is None else Gauge(self.whole, self.tol, self.controls)
         has_own_aim = budget.given or solver.gradient_tol is not None or solver.early_stopping
         self.stops_at_gap = tol is not None and not (tol == "auto" and has_own_aim)
@@ -139,9 +137,7 @@ class Run:
         if self.stops_at_gap and 0 < self.gap < 1:
             done = min(max(done, math.log(self.gap) / math.log(min(self.tol, 0.5))), 1.0)
         value, epoch = float(self._on_all_rows(point).sum()), self.step / self.budget.per_epoch
-        return self.controls.report(
-            Progress(self.step, epoch, value, lambda: point.params, self.gap, done, keep)
-        )
+        return self.controls.report(Progress(self.step, epoch, value, lambda: point.params, self.gap, done, keep))
 
     def _result(self, params: Floats, ending: str) -> Result:
         solver, epochs = self.solver, math.ceil(self.step / self.budget.per_epoch - 1e-9)
@@ -150,9 +146,7 @@ class Run:
             "callback": "The callback stopped it.",
             "validation": f"The validation loss did not fall for {solver.n_iter_no_change} epochs.",
             "gradient": f"The gradient's norm is within {solver.gradient_tol}.",
-            "gap": f"The gap is within {self.tol:g}."
-            if converged
-            else "The optimum is not known more closely.",
+            "gap": f"The gap is within {self.tol:g}." if converged else "The optimum is not known more closely.",
             "budget": f"It ran its {self.step:,} steps.",
             "stalled": "Rounding error stopped its progress.",
         }[ending]
@@ -161,12 +155,8 @@ class Run:
         )
         shortfall = None
         if self.gauge and not (converged or is_users_end):
-            advice = (
-                "Raise max_epochs, or use solver='auto'." if ending == "budget" else "Raise tol or alpha."
-            )
-            shortfall = (
-                f"The fit ended at a gap of up to {self.gap:.1e}, above tol={self.tol:g}. {reason} {advice}"
-            )
+            advice = "Raise max_epochs, or use solver='auto'." if ending == "budget" else "Raise tol or alpha."
+            shortfall = f"The fit ended at a gap of up to {self.gap:.1e}, above tol={self.tol:g}. {reason} {advice}"
         if not self.whole.loss.convex:
             reason += " The loss is not convex, so a lower minimum may exist."
         return Result(params, self.gap, converged, epochs, reason, shortfall)

@@ -80,9 +80,7 @@ class SagaStepper:
         self.visits, self.stiffness, stiff = None, math.inf, objective.engine
         if stepping.automatic:
             unit, least = rows / objective.moments.weight, frame.curvature[-1]
-            self.visits = _Visits(
-                frame.view, frame.precision, objective.loss, params, unit, least, frame.trace
-            )
+            self.visits = _Visits(frame.view, frame.precision, objective.loss, params, unit, least, frame.trace)
             stiff = stiff.map(_stiffness_weighted, self.visits)
             self.stiffness = max(stiff.sum(_total_weight, passes=0) / rows, 1e-300)
         self.rarity, self.rate = np.ones(objective.size + 1), math.nan
@@ -198,9 +196,7 @@ class AutomaticSaga(Method):
             self.best = Start(point.params, point.values)
         if self.opening or self._is_slow():
             rotate = not self.opening and objective.size <= MOST_ROTATED
-            self.frame = frames.frame_at(
-                objective, point.params, point.values, self.frame, _TEMPERING, float(rotate)
-            )
+            self.frame = frames.frame_at(objective, point.params, point.values, self.frame, _TEMPERING, float(rotate))
             self.frames, self.gains, self.boldness = self.frames + 1, [], min(1.4 * self.boldness, _BOLDNESS)
         elif not failed:
             return point

@@ -40,9 +40,7 @@ def solve(solver: Steered, objective: Objective, start: Floats | None, controls:
     on_device = bool(objective.engine.sum(_is_on_device, passes=0))
     _check_pairing(solver, objective, on_device)
     if _needs_own_rates(solver, objective):
-        return solve_separately(
-            solver, [objective.output(c) for c in range(objective.outputs)], start, controls
-        )
+        return solve_separately(solver, [objective.output(c) for c in range(objective.outputs)], start, controls)
     if objective.engine.sum(sweeps.weightless_rows, passes=0):
         objective = replace(objective, engine=objective.engine.map(sampling.weighted_rows))
     validation = Validation(objective, solver, controls.seed) if solver.early_stopping else None
@@ -88,9 +86,7 @@ def _check_pairing(solver: Steered, objective: Objective, on_device: bool) -> No
 
 def _needs_own_rates(solver: Steered, objective: Objective) -> bool:
     """Targets in different units can share an automatic rate only where every step is linear in them."""
-    linear = objective.loss.quadratic and not (
-        isinstance(solver, Ruled) and rules.RULES[solver.rule].adaptive
-    )
+    linear = objective.loss.quadratic and not (isinstance(solver, Ruled) and rules.RULES[solver.rule].adaptive)
     return solver.automatic and objective.outputs > 1 and not _classes(objective) and not linear
 
 
@@ -137,9 +133,7 @@ def _stepper(run: Run, rng: np.random.Generator, on_device: bool) -> Stepper:
     solver, objective, size = run.solver, run.objective, run.stepping.size
     if not isinstance(solver, SGD) or (run.is_full and solver.sampling != "sample"):
         return ArrayStepper(objective, None, 1)
-    stream = batches.Batches(
-        batches.draws(objective.engine, solver.sampling, size, _classes(objective), rng), size
-    )
+    stream = batches.Batches(batches.draws(objective.engine, solver.sampling, size, _classes(objective), rng), size)
     if on_device or (size > 256 and step_cost(objective, run.stepping) > _LARGE_BATCH):
         return ArrayStepper(objective, stream, 1 if on_device else run.controls.threads)
     return sweeper(objective, stream, run.stepping)

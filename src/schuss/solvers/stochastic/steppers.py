@@ -123,9 +123,7 @@ class Sweeper:
             most = min(len(rates), self.most_steps, math.ceil(view.most_rows(block) / self.stepping.size))
             order, steps = self.batches.take(most)
             (X, ids), now, rates = view.rows(block, order), read_only(rates[:steps]), rates[steps:]
-            self._sweep(
-                X, now, (storage(X), ids, order, *sweeps.per_row(block), now, self.counts, self.numbers)
-            )
+            self._sweep(X, now, (storage(X), ids, order, *sweeps.per_row(block), now, self.counts, self.numbers))
 
     def _sweep(self, X: Matrix, rates: Floats, shared: tuple[Any, ...]) -> None:
         loss, rule = self.objective.loss, self.stepping.rule.formula
@@ -229,9 +227,7 @@ class ArrayStepper:
         for rate in rates:
             gradient = self.scale * self.frame.gradient(self._gradient())
             self.steps += 1
-            constants = rules.constants_at(
-                beta, stepping.epsilon, beta**self.steps, rules.ADAM_MEMORY**self.steps
-            )
+            constants = rules.constants_at(beta, stepping.epsilon, beta**self.steps, rules.ADAM_MEMORY**self.steps)
             direction, self.velocity, self.squares, gain = stepping.rule.formula(
                 gradient, self.velocity, self.squares, constants
             )

@@ -17,7 +17,7 @@ from schuss.model.settings import Settings
 from schuss.tables.frames import is_frame, wrap
 from schuss.tables.schema import Schema
 from schuss.training.dataset import Dataset, class_outputs
-from schuss.training.partitions import Partition, is_array, partitions
+from schuss.training.on_dask.partitions import Partition, is_array, partitions
 
 if TYPE_CHECKING:
     from schuss.tables.summary import TableSummary
@@ -124,9 +124,7 @@ def on_workers(
     blocks = workers.start("encode", encoding.block, parts)
     engine = ClusterEngine(workers, [(block,) for block in blocks])
     row = () if classify else _row_shape(y)
-    return Dataset(
-        engine, survey.classes, row[0] if row else 1, not (classify or row), offset is not None, schema
-    )
+    return Dataset(engine, survey.classes, row[0] if row else 1, not (classify or row), offset is not None, schema)
 
 
 def _survey(workers: Workers, parts: list[Partition], questions: _Questions) -> _Survey:

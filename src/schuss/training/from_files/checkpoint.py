@@ -31,9 +31,7 @@ class Checkpoint:
             raise InputError(f"--checkpoint: {self.path.parent} is not a folder that can be written to.")
 
     def _read(self) -> tuple[str, Floats]:
-        foreign = InputError(
-            f"--checkpoint: {self.path} exists and is not a checkpoint. Choose another path."
-        )
+        foreign = InputError(f"--checkpoint: {self.path} exists and is not a checkpoint. Choose another path.")
         if not self.path.is_file():
             raise foreign
         try:

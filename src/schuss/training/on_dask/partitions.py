@@ -94,9 +94,7 @@ def _shape(piece: Any) -> list[Shape]:
     return [piece.shape]
 
 
-def _lengths(
-    workers: Workers, collections: dict[str, Any], pieces: dict[str, list[Remote]]
-) -> dict[str, list[int]]:
+def _lengths(workers: Workers, collections: dict[str, Any], pieces: dict[str, list[Remote]]) -> dict[str, list[int]]:
     shapes = iter(workers.add("shape", _shape, [(piece,) for name in collections for piece in pieces[name]]))
     lengths = {}
     for name, collection in collections.items():
@@ -132,8 +130,6 @@ def _sent(workers: Workers, value: Any, name: str, spans: Sequence[range]) -> li
     if value is None or isinstance(value, int | float | np.number):
         return [value] * len(spans)
     has_words = isinstance(value, list | tuple) and any(isinstance(item, str) for item in value)
-    array = np.asanyarray(
-        value, object if has_words else None
-    )  # A mask must survive, as must NaN among words.
+    array = np.asanyarray(value, object if has_words else None)  # A mask must survive, as must NaN among words.
     checks.check_length(name, len(np.atleast_1d(array)), spans[-1].stop)
     return workers.send([array[span.start : span.stop] for span in spans])

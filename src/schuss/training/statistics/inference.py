@@ -13,7 +13,7 @@ from schuss.solvers.exact import Exact
 from schuss.solvers.objective import Objective
 from schuss.solvers.protocol import Result, Solver
 from schuss.training.monitor import Monitor
-from schuss.training.newton import Optimum, least_squares_optimum, likelihood_optimum
+from schuss.training.statistics.newton import Optimum, least_squares_optimum, likelihood_optimum
 
 CHEAP_PRODUCTS = 1e9  # About rows × coefficients², up to which standard_errors="auto" computes them.
 MOST_COEFFICIENTS = 5000

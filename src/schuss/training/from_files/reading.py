@@ -27,7 +27,7 @@ from schuss.tables.targets import (
     number_column,
     summarise_target,
 )
-from schuss.training.files import Files
+from schuss.training.from_files.files import Files
 
 LIBSVM_TARGET = "label"
 _BYTES_PER_COLUMN = 1 << 16  # With less in a batch, Python's work per column takes most of the time.
@@ -116,9 +116,7 @@ class TableReading:
     known_target: Target | None = None
 
     @classmethod
-    def of(
-        cls, source: TableSource, files: Files, drop: Any, column_types: Mapping[Any, str] | None
-    ) -> "TableReading":
+    def of(cls, source: TableSource, files: Files, drop: Any, column_types: Mapping[Any, str] | None) -> "TableReading":
         def named(column: Any, role: str) -> Any:
             return None if column is None else find_column(source.names, column, role)
 

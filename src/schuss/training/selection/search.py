@@ -15,9 +15,9 @@ from schuss.solvers.objective import Objective
 from schuss.solvers.protocol import Controls
 from schuss.solvers.threshold import estimate_threshold
 from schuss.training.dataset import Dataset
-from schuss.training.folds import Split, splits
-from schuss.training.grid import alpha_grid
 from schuss.training.problem import Problem, class_factors, pose, renumbered
+from schuss.training.selection.folds import Split, splits
+from schuss.training.selection.grid import alpha_grid
 
 
 class Search(NamedTuple):

@@ -25,10 +25,10 @@ from schuss.solvers.registry import find_solver
 from schuss.solvers.steered import Ruled
 from schuss.solvers.stochastic.resuming import resume
 from schuss.tables.schema import encode_training_frame, is_frame
-from schuss.training import chunks
 from schuss.training.dataset import class_outputs
+from schuss.training.incremental import chunks
+from schuss.training.incremental.running import Running
 from schuss.training.problem import penalty_scale
-from schuss.training.running import Running
 
 _ENTRIES_PER_CALL = 2_000_000  # Ctrl-C waits for a kernel to return.
 _HISTORY_NUMBERS, _SMALL_MODEL = 1 << 19, 4096
@@ -77,13 +77,7 @@ def learn(
 def _blank(settings: Settings, X: Any, y: Any, classes: Any) -> Model:
     schema, flat, known = None, False, None
     if is_frame(X):
-        drop = (
-            [settings.drop]
-            if isinstance(settings.drop, str)
-            else ()
-            if settings.drop is None
-            else settings.drop
-        )
+        drop = [settings.drop] if isinstance(settings.drop, str) else () if settings.drop is None else settings.drop
         schema, X = encode_training_frame(X, drop=drop, column_types=settings.column_types)
     elif settings.drop is not None or settings.column_types is not None:
         raise InputError("drop and column_types name the columns of a DataFrame, but X is not one.")
@@ -105,53 +99,39 @@ def _blank(settings: Settings, X: Any, y: Any, classes: Any) -> Model:
 
 
 def _first_record(params: Floats, rows: int) -> Records:
-    return Records(
-        np.array([rows], np.intp), np.zeros(1), np.zeros(1), np.full(1, np.nan), params[None].copy()
-    )
+    return Records(np.array([rows], np.intp), np.zeros(1), np.zeros(1), np.full(1, np.nan), params[None].copy())
 
 
 def _check_same_classes(model: Model, classes: Any) -> None:
     if classes is not model.classes and not np.array_equal(classes, model.classes):  # type: ignore[arg-type]
         given = chunks.declared_classes(classes)
         if not np.array_equal(given, model.classes):  # type: ignore[arg-type]
-            raise InputError(
-                f"classes is {given}, which is not the same as on the last call: {model.classes}."
-            )
+            raise InputError(f"classes is {given}, which is not the same as on the last call: {model.classes}.")
 
 
 def _check_settings(settings: Settings, model: Model) -> None:
     solver = find_solver(settings.solver)
     if settings.solver != "auto" and not isinstance(solver, Ruled):
-        raise InputError(
-            f"solver={settings.solver!r} needs all rows at once. Use 'auto', 'sgd' or 'gd', or fit."
-        )
+        raise InputError(f"solver={settings.solver!r} needs all rows at once. Use 'auto', 'sgd' or 'gd', or fit.")
     if settings.alpha == "cv" and math.isnan(model.alpha):
         raise InputError("alpha='cv' needs all rows at once. Give a number or 'auto', or call fit first.")
     if isinstance(settings.class_weight, str):
-        raise InputError(
-            "class_weight='balanced' needs all rows at once. Give partial_fit a dict of weights."
-        )
+        raise InputError("class_weight='balanced' needs all rows at once. Give partial_fit a dict of weights.")
     if isinstance(solver, Ruled) and (solver.early_stopping or solver.schedule == "plateau"):
         raise InputError("early_stopping and schedule='plateau' need all rows at once. Use fit.")
     if isinstance(solver, Ruled) and solver.schedule == "cosine" and solver.max_steps is None:
-        raise InputError(
-            "In partial_fit, schedule='cosine' needs max_steps, the step at which it reaches zero."
-        )
+        raise InputError("In partial_fit, schedule='cosine' needs max_steps, the step at which it reaches zero.")
 
 
 def _adopted(model: Model, settings: Settings) -> Model:
     """A new model, one from `fit`, or one whose settings have changed, made ready to go on."""
     _check_settings(settings, model)
     state, (outputs, width), last = model.state or {}, model.params.shape, model
-    model = replace(
-        model, settings=settings, search=model.search if settings.alpha == "cv" else None, inference=None
-    )
+    model = replace(model, settings=settings, search=model.search if settings.alpha == "cv" else None, inference=None)
     if "table" in state:
         running = Running(*map(np.copy, Running.read(state, outputs, width - 1)))
     else:
-        running = (
-            Running.from_fit(state, outputs, model.spread) if state else Running.empty(outputs, width - 1)
-        )
+        running = Running.from_fit(state, outputs, model.spread) if state else Running.empty(outputs, width - 1)
         running.settle(model.params, _penalty(model, running))
         model.records = _first_record(model.params, running.rows)
         running.outputs[:, online.LARGEST] = np.exp(np.minimum(model.baseline, 200)) * bool(state)
@@ -174,19 +154,11 @@ def _penalty(model: Model, running: Running) -> Penalty:
     return Penalty.elastic_net(_alpha(model, running), model.settings.l1_ratio, scale)
 
 
-def _sweep(
-    model: Model, block: Block, params: Floats, running: Running, rows_per_call: int, learns: bool
-) -> None:
+def _sweep(model: Model, block: Block, params: Floats, running: Running, rows_per_call: int, learns: bool) -> None:
     settings, loss, X = model.settings, model.loss, block.X
     summed, scale = settings.alpha == "auto", settings.penalty_scale
     alpha, ratio = 1.0 if summed else _alpha(model, running), float(settings.l1_ratio)
-    link = (
-        online.CLASSES
-        if model.classes is not None
-        else online.LOG
-        if loss.link == links.LOG
-        else online.IDENTITY
-    )
+    link = online.CLASSES if model.classes is not None else online.LOG if loss.link == links.LOG else online.IDENTITY
     flags = summed, bool(settings.fit_intercept), math.isnan(loss.shape), scale is None, learns
     given = _NO_SCALE if scale is None or isinstance(scale, str) else np.array(scale, np.float64)
     rows, longest = X.shape[0], min(len(X.data), X.shape[1]) if isinstance(X, Csr) else X.shape[1]
@@ -205,15 +177,9 @@ def _objective(model: Model, block: Block, running: Running) -> Objective:
     if math.isnan(loss.shape):
         raise InputError("With a numeric learning_rate, partial_fit needs epsilon for loss='huber'.")
     moments = replace(running.moments(), weight=running.weight * len(block) / running.rows)
-    means = (
-        np.maximum(running.outputs[:, online.LARGEST], 1e-3)
-        if model.classes is None
-        else np.full(outputs, 0.5)
-    )
+    means = np.maximum(running.outputs[:, online.LARGEST], 1e-3) if model.classes is None else np.full(outputs, 0.5)
     intercept, has_offset = bool(model.settings.fit_intercept), block.offset is not None
-    return Objective(
-        LocalEngine(block), loss, outputs, intercept, moments, _penalty(model, running), means, has_offset
-    )
+    return Objective(LocalEngine(block), loss, outputs, intercept, moments, _penalty(model, running), means, has_offset)
 
 
 def _updated(model: Model, params: Floats, running: Running, state: dict[str, Any]) -> Model:

@@ -16,8 +16,8 @@ from schuss.formulas.primitives import where
 from schuss.solvers.default import line_search
 from schuss.solvers.exact import least_squares
 from schuss.solvers.objective import Objective, Point
-from schuss.training.aliasing import Aliasing, find_aliasing
-from schuss.training.whitening import gram_passes, whiten
+from schuss.training.statistics.aliasing import Aliasing, find_aliasing
+from schuss.training.statistics.whitening import gram_passes, whiten
 
 _MOST_STEPS = 10
 _SETTLED = 3e-5  # The most that a step may still move any score; standard errors are then good to 1e-5.
@@ -27,9 +27,7 @@ _WELL_CONDITIONED = 100.0
 class Optimum(NamedTuple):
     params: Floats
     values: Floats  # The objective of each output.
-    variance: (
-        Floats  # The inverse Hessian's diagonal, shaped like `params`. Infinite if it grows without end.
-    )
+    variance: Floats  # The inverse Hessian's diagonal, shaped like `params`. Infinite if it grows without end.
     aliasing: Aliasing
 
 
@@ -70,9 +68,7 @@ def likelihood_optimum(objective: Objective, params: Floats) -> Optimum:
             break
         reached = None if move < _SETTLED else line_search.search(objective, point, step)[0]
         if reached is None and move < 1e-2:  # What is left is too small for the objective to show.
-            return Optimum(
-                aliasing.centred(point.params + step), point.values, _variance(root, aliasing), aliasing
-            )
+            return Optimum(aliasing.centred(point.params + step), point.values, _variance(root, aliasing), aliasing)
         if reached is None:
             break
         point = reached
@@ -87,9 +83,7 @@ def _variance(root: Floats, aliasing: Aliasing) -> Floats:
 def _separated(point: Point, roots: list[Floats], aliasing: Aliasing) -> Optimum:
     """The coefficients whose variance has stopped growing tend to their estimates on the other rows."""
     if len(roots) < 2:
-        return Optimum(
-            aliasing.centred(point.params), point.values, np.full(point.params.shape, np.inf), aliasing
-        )
+        return Optimum(aliasing.centred(point.params), point.values, np.full(point.params.shape, np.inf), aliasing)
 
     def steady(coding: Aliasing) -> NDArray[np.bool_]:
         return _variance(roots[1], coding) <= 1.01 * _variance(roots[0], coding)
@@ -115,9 +109,7 @@ def _by_curvature(block: Block, loss: Loss, params: Floats) -> Block:
     """The true second derivative: the solver's working curvature is raised on badly predicted rows."""
     with np.errstate(all="ignore"):
         curvature, weight = loss.terms(block.y, sums.scores(block, params))[2][:, 0], block.weight
-        return replace(
-            block, weight=curvature if weight is None else where(weight > 0, curvature * weight, 0.0)
-        )
+        return replace(block, weight=curvature if weight is None else where(weight > 0, curvature * weight, 0.0))
 
 
 def _inverse_root(objective: Objective, params: Floats, free: Indices) -> Floats | None:

@@ -8,7 +8,7 @@ from scipy import linalg
 
 from schuss.data.block import Floats, Indices
 from schuss.data.moments import Moments
-from schuss.training.whitening import Whitening
+from schuss.training.statistics.whitening import Whitening
 
 _INVOLVED = 1e-7
 
@@ -22,9 +22,7 @@ class Aliasing(NamedTuple):
 
     @classmethod
     def none(cls, size: int) -> "Aliasing":
-        return cls(
-            np.arange(size), np.zeros(size + 1, bool), np.empty(0, np.intp), np.empty((0, 0)), np.empty(0)
-        )
+        return cls(np.arange(size), np.zeros(size + 1, bool), np.empty(0, np.intp), np.empty((0, 0)), np.empty(0))
 
     def centred(self, params: Floats) -> Floats:
         """The same predictions, with each category's coefficients adding up to zero."""
@@ -64,6 +62,4 @@ def find_aliasing(design: Whitening, moments: Moments, intercept: bool) -> Alias
     centre = (moments.mean * design.scale)[others] * intercept
     undetermined[-1] = np.linalg.norm(centre @ null[others]) > _INVOLVED * (1 + np.linalg.norm(centre))
     averaging = projector[np.ix_(is_level, is_level)]
-    return Aliasing(
-        np.delete(np.arange(size), spare), undetermined, involved[is_level], averaging, share[is_level]
-    )
+    return Aliasing(np.delete(np.arange(size), spare), undetermined, involved[is_level], averaging, share[is_level])

@@ -26,9 +26,7 @@ def alpha_grid(problem: Problem, parts: list[Objective]) -> Floats:
         return np.geomspace(ends[:, 0].max(), ends[:, 1].min(), int(alphas))
     values = checks.finite(alphas, "alphas") if np.iterable(alphas) and not isinstance(alphas, str) else None
     if values is None or values.ndim != 1 or not 1 <= len(values) <= MOST_ALPHAS or values.min() < 0:
-        raise InputError(
-            f"alphas must be a count from 1 to {MOST_ALPHAS:,}, or values of 0 or more, not {alphas!r}."
-        )
+        raise InputError(f"alphas must be a count from 1 to {MOST_ALPHAS:,}, or values of 0 or more, not {alphas!r}.")
     return np.unique(values)[::-1].copy()
 
 

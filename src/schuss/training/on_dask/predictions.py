@@ -12,8 +12,8 @@ from schuss.data.block import Floats
 from schuss.model.fitted import Model
 from schuss.model.history import Records
 from schuss.model.settings import Settings
-from schuss.training.dask_data import plain
-from schuss.training.partitions import checked_blocks, eager_if_scalar, in_rows, is_array
+from schuss.training.on_dask.loading import plain
+from schuss.training.on_dask.partitions import checked_blocks, eager_if_scalar, in_rows, is_array
 
 
 def for_workers(model: Model) -> Model:
@@ -66,9 +66,7 @@ def _with_offset(z: Any, offset: Any) -> Any:
         if not offset.ndim:
             return z + offset
     offset = offset.to_dask_array() if hasattr(offset, "to_dask_array") else da.asarray(offset)
-    z, offset = (
-        array.copy().compute_chunk_sizes() if np.isnan(array.shape[0]) else array for array in (z, offset)
-    )
+    z, offset = (array.copy().compute_chunk_sizes() if np.isnan(array.shape[0]) else array for array in (z, offset))
     checks.check_length("offset", offset.shape[0], z.shape[0])
     offset = (offset[:, None] if offset.ndim == 1 else offset).rechunk({0: z.chunks[0], 1: -1})
     return da.map_blocks(_shifted, z, offset, chunks=z.chunks, meta=np.empty((0, z.shape[1])))

@@ -31,9 +31,7 @@ def gram_passes(width: int) -> float:
     return 2 + 0.04 * width
 
 
-def whiten(
-    engine: Engine, index: Indices, moments: Moments, intercept: bool, ridge: Floats | float = 0.0
-) -> Whitening:
+def whiten(engine: Engine, index: Indices, moments: Moments, intercept: bool, ridge: Floats | float = 0.0) -> Whitening:
     """`moments` are those of the columns `index` under the engine's weights."""
     centre, size = moments.mean * intercept, moments.second_moment(intercept) + ridge
     scale = 1 / np.sqrt(np.where(size > 1e-300, size, 1.0))

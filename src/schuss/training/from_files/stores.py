@@ -19,8 +19,8 @@ from schuss.errors import InputError
 from schuss.tables.blocks import in_order
 from schuss.tables.inputs import Input
 from schuss.tables.spill import Cache, Shelf, Slot
-from schuss.training.encoding import Encoding
-from schuss.training.reading import Raw, Reading, Survey
+from schuss.training.from_files.encoding import Encoding
+from schuss.training.from_files.reading import Raw, Reading, Survey
 
 _SOLVER_BYTES = 48  # What a solver in memory keeps for each row and output.
 
@@ -144,9 +144,7 @@ class ClusterStore:
 
     def engine(self, encoding: Encoding) -> Engine:
         starts = accumulate(self.lengths, initial=0)
-        filled = [
-            (start, file) for start, file, rows in zip(starts, self.files, self.lengths, strict=False) if rows
-        ]
+        filled = [(start, file) for start, file, rows in zip(starts, self.files, self.lengths, strict=False) if rows]
         blocks = self.workers.start("encode", partial(_encoded, encoding), filled)
         self.files = []
         return ClusterEngine(self.workers, [(block,) for block in blocks])

@@ -16,8 +16,8 @@ from schuss.tables.options import Precedent
 from schuss.tables.reader import open_table
 from schuss.tables.schema import Schema
 from schuss.tables.targets import Target
-from schuss.training.files import Files
-from schuss.training.reading import LIBSVM_TARGET, Roles, check_libsvm_options, rows_at_once
+from schuss.training.from_files.files import Files
+from schuss.training.from_files.reading import LIBSVM_TARGET, Roles, check_libsvm_options, rows_at_once
 
 
 class Scored(NamedTuple):
@@ -29,9 +29,7 @@ class Scored(NamedTuple):
     offset: Floats | None = None  # One per row.
 
 
-def scored_batches(
-    model: Model, files: Files, *, labelled: bool = False, keep: Sequence[str] = ()
-) -> Iterator[Scored]:
+def scored_batches(model: Model, files: Files, *, labelled: bool = False, keep: Sequence[str] = ()) -> Iterator[Scored]:
     """One score per row; or if `labelled`, per row that has a target. Columns default to those of the fit."""
     if labelled and model.classes is None and len(model.params) > 1:
         raise InputError(f"The model has {len(model.params)} targets, but a file can give only one.")
@@ -41,14 +39,8 @@ def scored_batches(
     check_libsvm_options(files)
     if keep:
         raise InputError("--keep names the columns of a table, and a LIBSVM file has none.")
-    if (
-        (model.schema is not None and not model.schema.is_plain)
-        or notes.get("offset")
-        or notes.get("exposure")
-    ):
-        raise InputError(
-            f"The model needs the columns of a table, but {files.inputs[0].name} is a LIBSVM file."
-        )
+    if (model.schema is not None and not model.schema.is_plain) or notes.get("offset") or notes.get("exposure"):
+        raise InputError(f"The model needs the columns of a table, but {files.inputs[0].name} is a LIBSVM file.")
     return _libsvm_scores(model, files, notes, labelled)
 
 
@@ -89,9 +81,7 @@ def _table_scores(
     source = open_table(files.inputs, files.options, like=like)
     roles = _roles(model, source.names, files, notes, labelled)
     schema = model.schema or _plain_schema(model, [name for name in source.names if name not in roles])
-    needed = (
-        roles.names if labelled else [name for name in (roles.offset, roles.exposure) if name is not None]
-    )
+    needed = roles.names if labelled else [name for name in (roles.offset, roles.exposure) if name is not None]
     target, size = _target(model, roles.target), block_bytes(files.budget())
     row_bytes = 16 * len(model.params) + (0 if schema.is_sparse else 8 * model.n_features)
     for batch in source.batches(

@@ -19,7 +19,7 @@ from schuss.tables.cells import Rows
 from schuss.tables.schema import Schema
 from schuss.tables.targets import Target
 from schuss.training.dataset import Dataset, class_outputs
-from schuss.training.reading import LibsvmReading, Raw, Reading, Roles, Survey
+from schuss.training.from_files.reading import LibsvmReading, Raw, Reading, Roles, Survey
 
 
 @dataclass(frozen=True)

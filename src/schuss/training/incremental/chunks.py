@@ -20,9 +20,7 @@ _LARGEST = 1e100  # Squares of such values can still be multiplied by each other
 
 def declared_classes(classes: Any) -> Labels:
     if classes is None:
-        raise InputError(
-            "classes must be passed on the first call to partial_fit: every label that may occur."
-        )
+        raise InputError("classes must be passed on the first call to partial_fit: every label that may occur.")
     found = labels.encode(labels.as_labels(classes))[0]
     found = found[:1] if len(found) == 2 and found[0] == found[1] else found
     if len(found) < 2:

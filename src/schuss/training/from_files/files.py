@@ -9,7 +9,7 @@ from typing import Any
 from schuss.errors import InputError
 from schuss.tables.inputs import Input, Pattern, find_inputs
 from schuss.tables.options import ReadOptions
-from schuss.training.budget import default_budget, parse_budget
+from schuss.training.from_files.budget import default_budget, parse_budget
 
 Column = str | int | None
 
@@ -58,9 +58,7 @@ class Files:
         for name in read_options.keys() - known:
             raise InputError(f"Files has no option {name!r}. Its options for reading are {', '.join(known)}.")
         if offset is not None and exposure is not None:
-            raise InputError(
-                "Give --offset or --exposure, not both. An exposure is an offset of its logarithm."
-            )
+            raise InputError("Give --offset or --exposure, not both. An exposure is an offset of its logarithm.")
         self.paths, self.target, self.weight = paths, target, weight
         self.offset, self.exposure = offset, exposure
         self.memory = None if memory is None else parse_budget(memory)
@@ -84,9 +82,7 @@ class Files:
         if self.format is not None:
             return bool(self.format == "libsvm")
         if first.suffix in (".npz", ".npy", ".mat"):
-            raise InputError(
-                f"{first.name} holds whole arrays, which cannot be streamed. Load it, and pass X and y."
-            )
+            raise InputError(f"{first.name} holds whole arrays, which cannot be streamed. Load it, and pass X and y.")
         return first.suffix in _LIBSVM_SUFFIXES or looks_like_libsvm(first.head(1 << 16))
 
     def budget(self) -> int:

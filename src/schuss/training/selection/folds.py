@@ -83,17 +83,12 @@ def _folds(data: Dataset, count: int, seed: int) -> Iterator[Split]:
     targets, used = _gathered(data)
     order = np.random.default_rng((_SALT, seed)).permutation(np.flatnonzero(used))
     if count > len(order):
-        raise InputError(
-            f"cv={count} needs {count} rows with weight, but there are only n_samples={len(order)}."
-        )
+        raise InputError(f"cv={count} needs {count} rows with weight, but there are only n_samples={len(order)}.")
     if data.classes is not None:
         order = order[np.argsort(targets[order, 0], kind="stable")]
     fold = np.full(len(used), -1)
     fold[order] = np.arange(len(order)) % count
-    return (
-        Split(Listed(np.flatnonzero(used & (fold != k))), Listed(np.flatnonzero(fold == k)))
-        for k in range(count)
-    )
+    return (Split(Listed(np.flatnonzero(used & (fold != k))), Listed(np.flatnonzero(fold == k))) for k in range(count))
 
 
 def _from_splitter(data: Dataset, splitter: Any) -> Iterator[Any]:

@@ -12,15 +12,15 @@ from schuss.model.settings import Settings
 from schuss.tables.spill import Cache
 from schuss.tables.targets import Target
 from schuss.threads import thread_count
-from schuss.training.budget import cache_folder
-from schuss.training.checkpoint import Checkpoint
 from schuss.training.dataset import Dataset
-from schuss.training.encoding import Encoding, LibsvmEncoder
-from schuss.training.files import Files
 from schuss.training.fit import Fitted, train
+from schuss.training.from_files.budget import cache_folder
+from schuss.training.from_files.checkpoint import Checkpoint
+from schuss.training.from_files.encoding import Encoding, LibsvmEncoder
+from schuss.training.from_files.files import Files
+from schuss.training.from_files.reading import Reading, TableReading, plan_reading
+from schuss.training.from_files.stores import ClusterStore, LocalStore
 from schuss.training.monitor import Callback
-from schuss.training.reading import Reading, TableReading, plan_reading
-from schuss.training.stores import ClusterStore, LocalStore
 
 
 @dataclass(frozen=True)
@@ -76,15 +76,11 @@ def load_files(
         target = survey.target.finish(task)
         if (corrected := reading.corrected(survey, target)) != reading:
             survey = store.read(corrected)
-        encoding = Encoding.of(
-            reading, survey, target, target.task != "regression" if penalised is None else penalised
-        )
+        encoding = Encoding.of(reading, survey, target, target.task != "regression" if penalised is None else penalised)
         engine = store.engine(encoding)
         place = "cluster" if files.scheduler else "memory" if isinstance(engine, LocalEngine) else "disk"
         notes = _notes(reading, encoding)
-        yield Loaded(
-            encoding.dataset(engine), target, survey.unlabelled, store.messages, place, notes, checkpoint
-        )
+        yield Loaded(encoding.dataset(engine), target, survey.unlabelled, store.messages, place, notes, checkpoint)
 
 
 @contextmanager

@@ -37,7 +37,7 @@ class Layout(NamedTuple):
 @helper
 def _row(index: Array, first: int, n: int, i: int) -> int:
     """The row at position i. Past the end it is the last row, so that callers can look ahead."""
-    return index[min(i, n - 1)] if len(index) else first + min(i, n - 1)  # type: ignore[no-any-return]
+    return index[min(i, n - 1)] if len(index) else first + min(i, n - 1)
 
 
 @helper

@@ -150,6 +150,19 @@ def test_softmax_with_too_many_columns_for_every_pair_of_classes(monkeypatch):
     assert_optimal(Problem(X, (Z + rng.gumbel(size=Z.shape)).argmax(axis=1), None, "multiclass"), 1e-6)
 
 
+@pytest.mark.parametrize("task", ["regression", "multiclass"])
+def test_a_sparse_matrix_of_mostly_empty_columns(task):
+    """One of the others is constant, and the history has room for only a few records."""
+    problem = CASES[f"{task}_one_hot_and_constant"]()
+    places = np.sort(np.random.default_rng(0).choice(200_000, problem.X.shape[1], replace=False))
+    X = sparse.csr_matrix(problem.X)
+    model = fit(problem._replace(X=sparse.csr_matrix((X.data, places[X.indices], X.indptr), (2000, 200_000))), 1e-4)
+    best = reference.solve(problem, 1e-4)
+    assert reference.relative_gap(problem, model.coef_.T[places], model.intercept_, best, 1e-4) <= 1e-6
+    assert np.count_nonzero(model.coef_) == np.count_nonzero(model.coef_.T[places])
+    assert np.array_equal(model.history_.coef[-1], model.coef_)
+
+
 def test_a_fit_that_falls_short_says_so():
     problem = CASES["binary_separable"]()
     with pytest.warns(ConvergenceWarning, match="Raise max_iter"):

@@ -153,6 +153,14 @@ def moments(block: Block) -> Moments:
         absent[absent < 1e-12 * weight] = 0  # Two orders of summing the same weights.
         first[held] -= absent * reference[held]
         second[held] += absent * reference[held] ** 2
+        if d > len(X.indices):  # Most columns are empty, and reading them all would take longer than the pass.
+            is_stored, whole = np.zeros(d, bool), np.zeros((3, d))
+            is_stored[X.indices] = True
+            stored = np.flatnonzero(is_stored)
+            reference, first, second, present = table[stored].T
+            part = Moments.about(reference, weight, first, second, present)
+            whole[:, stored] = part.mean, part.squares, part.present
+            return Moments(weight, whole[0], whole[1], whole[2])
     return Moments.about(reference, weight, first, second, present.copy())
 
 

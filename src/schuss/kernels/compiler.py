@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -40,9 +41,11 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         return sig, codegen.magic_tuple()
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Numba would first import everything that it can compile, which takes longer than a small fit's imports.
+        rtsys.initialize(target_context)
         with suppress(OSError):
             try:
-                return super().load_overload(sig, target_context)
+                return self._load_overload(sig, target_context)
             except (EOFError, pickle.UnpicklingError):
                 self.flush()
         return None

@@ -33,7 +33,8 @@ class Auto:
             values = reduced.baseline.values  # Puts targets in small units on a par with the others.
             reduced = replace(reduced, emphasis=1 / np.where(values > 0, values, 1.0))
         with np.errstate(over="ignore", invalid="ignore"):  # Trial steps may overflow, and are then rejected.
-            return _Fit(reduced, controls).run(None if start is None else reduced.contract(start, objective.moments))
+            fit = _Fit(reduced.narrowed(), reduced.expand, controls)
+            return fit.run(None if start is None else reduced.contract(start, objective.moments))
 
 
 def _sampling_error(sample: Objective, stages: Stages) -> Callable[[Point], float]:
@@ -52,8 +53,8 @@ def _sampling_error(sample: Objective, stages: Stages) -> Callable[[Point], floa
 class _Fit:
     """One run of the default solver, from the first sample to the verdict."""
 
-    def __init__(self, objective: Objective, controls: Controls) -> None:
-        self.objective, self.controls = objective, controls
+    def __init__(self, objective: Objective, expand: Callable[[Floats], Floats], controls: Controls) -> None:
+        self.objective, self.expand, self.controls = objective, expand, controls
         self.tol = controls.gap_wanted(objective.loss.default_tol)
         self.max_iter = controls.max_iter or DEFAULT_MAX_ITER
         self.steps, self.iterations, self.sample_steps, self.epochs = 0, 0, 0, 0.0
@@ -135,18 +136,18 @@ class _Fit:
             self.sample_steps += 1
             return self.sample_steps >= _STEPS_PER_SAMPLE
         self.iterations += 1
-        self._report(point.params, point.values, (excess + point.slack) / stage.span(point.values))
+        self._report(point.params, point.values, (excess + point.slack) / stage.span(point.values), interim=True)
         return self.stopped_by_user or self.iterations >= self.max_iter
 
-    def _report(self, params: Floats, values: Floats, gap: float) -> None:
+    def _report(self, params: Floats, values: Floats, gap: float, interim: bool = False) -> None:
         done = min(math.log(max(gap, 1e-300)) / math.log(min(self.tol, 0.5)), 1.0) if 0 <= gap < 1 else 0.0
-        expanded = partial(self.objective.expand, params)
+        expanded = partial(self.expand, params)
         self.stopped_by_user |= self.controls.report(
-            Progress(self.steps, self.epochs, sum(values.tolist()), expanded, gap, done)
+            Progress(self.steps, self.epochs, sum(values.tolist()), expanded, gap, done, interim=interim)
         )
 
     def _result(self, params: Floats, gap: float, ending: str) -> Result:
-        params, iterations = self.objective.expand(params), max(self.iterations, 1)
+        params, iterations = self.expand(params), max(self.iterations, 1)
         if gap <= self.tol:
             reason = f"The gap is within {self.tol:g}."
             if not self.objective.loss.convex:

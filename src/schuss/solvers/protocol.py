@@ -19,6 +19,7 @@ class Progress(NamedTuple):
     gap: float = float("nan")
     done: float = float("nan")  # The share of the run that is over, where the solver knows it.
     keep: bool = False  # The user asked for this record, so it is never thinned out.
+    interim: bool = False  # Another report is sure to follow.
 
 
 @dataclass(frozen=True)

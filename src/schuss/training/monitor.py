@@ -41,7 +41,7 @@ class Monitor:
 
     def report(self, progress: Progress) -> bool:
         """Keep the first record, the latest, and every `stride`-th between them."""
-        params, seconds = np.array(progress.params(), np.float64), time.perf_counter() - self.started
+        seconds = time.perf_counter() - self.started
         is_repeat = bool(self.rows) and self.rows[-1][0] == progress.step
         if self.last_is_spare or is_repeat:
             self.rows.pop()
@@ -50,6 +50,9 @@ class Monitor:
                 self.rows, self.stride = self.rows[::2], 2 * self.stride
             self.last_is_spare = bool(self.seen % self.stride) and not progress.keep
             self.seen += 1
+        # A spare record that is sure to be replaced is not worth a copy of the parameters.
+        unused = progress.interim and self.last_is_spare and self.callback is None
+        params = np.empty(0) if unused else np.array(progress.params(), np.float64)
         self.rows.append((progress.step, progress.epoch, seconds, progress.objective, params))
         if self.draw is not None:
             self.draw(progress)

@@ -48,7 +48,9 @@ def growing_samples(objective: Objective, seed: int) -> Stages:
 def _worth_sampling(objective: Objective) -> bool:
     shape = objective.engine.shape
     enough = shape.rows / _GROWTH >= max(_FEWEST_ROWS, _ROWS_PER_COLUMN * objective.size, 30 * objective.outputs)
-    return enough and pass_cost(shape) * objective.outputs > _CHEAP_PASS
+    # On all rows, least squares takes a single step.
+    cheap = _CHEAP_PASS * (2 if objective.loss.quadratic and not objective.has_l1 else 1)
+    return enough and pass_cost(shape) * objective.outputs > cheap
 
 
 def _typical_curvature(objective: Objective) -> float:

@@ -278,7 +278,7 @@ class LinearRegressor(RegressorMixin, _LinearModel):  # type: ignore[misc]
         predicted = _in_numpy(self.predict(X, offset))
         y, weight = (
             self._model.targets(y, len(predicted)),
-            checks.weights(_in_numpy(sample_weight), len(predicted)),
+            checks.scoring_weights(_in_numpy(sample_weight), len(predicted)),
         )
         return float(r2_score(y, predicted, sample_weight=weight))
 
@@ -368,7 +368,9 @@ class LinearClassifier(ClassifierMixin, _LinearModel):  # type: ignore[misc]
         predicted = on_host(self._model.class_numbers(self._model.scores(X, offset)))
         actual = labels.numbers_in(self.classes_, labels.as_labels(_in_numpy(y)), unknown=-1)[:, 0]
         checks.check_length("y", len(actual), len(predicted))
-        return float(np.average(predicted == actual, weights=checks.weights(_in_numpy(sample_weight), len(actual))))
+        return float(
+            np.average(predicted == actual, weights=checks.scoring_weights(_in_numpy(sample_weight), len(actual)))
+        )
 
 
 def load(path: str | os.PathLike[str]) -> LinearRegressor | LinearClassifier:

@@ -27,6 +27,7 @@ def with_value(array, place, value):
         ({"X": with_value(X, (5, 0), np.nan), "sample_weight": np.arange(12) != 5}, "NaN at row 5, column 0"),
         ({"X": with_value(X, (1, 1), "a")}, "X must hold numbers, but row 1, column 1"),
         ({"X": with_value(X, (0, 1), 1e200)}, "too large to square in column 1"),
+        ({"X": X * [1, 1, 1e-170]}, "too small to square in column 2"),
         ({"X": X[:0], "y": Y[:0]}, "X has no rows"),
         ({"X": {1, 2}}, "X must be an array here, not set"),
         ({"X": X[:, 0]}, "X must have two dimensions"),
@@ -66,6 +67,7 @@ def test_bad_data_is_named_and_the_last_model_is_kept(kind, arguments, message):
         (LinearRegressor("poisson"), 0 * Y, "zero in every row"),
         (LinearRegressor("quantile", quantile=1), Y, "quantile must be between 0 and 1"),
         (LinearRegressor("tweedie", power=3), Y, "power must be from 1 to 2"),
+        (LinearRegressor(), 1e-170 * Y, "y has values too small"),
         (LinearRegressor(alpha=-1), Y, "alpha must be"),
         (LinearRegressor(l1_ratio=np.nan), Y, "l1_ratio must be"),
         (LinearRegressor(penalty_scale=[1, 1]), Y, "each of the 3 columns"),
@@ -100,6 +102,12 @@ def test_a_damaged_sparse_matrix_is_refused(storage, part, place, value):
     for use in (model.predict, lambda X: model.fit(X, Y), lambda X: LinearRegressor().partial_fit(X, Y)):
         with pytest.raises(InputError, match="damaged sparse matrix"):
             use(damaged)
+
+
+@pytest.mark.parametrize("kind", [LinearRegressor, LinearClassifier])
+def test_a_score_needs_some_weight(kind):
+    with pytest.raises(InputError, match="nothing to score"):
+        kind().fit(X, Y).score(X, Y, np.zeros(12))
 
 
 def test_damaged_coordinates_and_short_arrays_are_refused():

@@ -104,6 +104,13 @@ def weights(values: Any, rows: int) -> Floats | None:
     return array
 
 
+def scoring_weights(values: Any, rows: int) -> Floats | None:
+    array = weights(values, rows)
+    if array is not None and not array.any():
+        raise InputError("There is nothing to score: sample_weight is zero in every row.")
+    return array
+
+
 def offsets(values: Any, rows: int, outputs: int) -> Floats | None:
     """Shape (rows, outputs). One offset per row serves every output."""
     if values is None:

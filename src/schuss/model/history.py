@@ -57,7 +57,7 @@ class History:
         rows = X.shape[0]
         y, weight, shift = (
             model.targets(y, rows),
-            checks.weights(sample_weight, rows),
+            checks.scoring_weights(sample_weight, rows),
             checks.offsets(offset, rows, outputs),
         )
         values, together = [], max(1, _SCORES_AT_ONCE // (rows * outputs))

@@ -67,6 +67,8 @@ def pose(data: Dataset, settings: Settings) -> Problem:
     if not sound.all():
         data.engine.sum(check_finite, passes=0)
         raise InputError(f"X has values too large to square in column {np.argmin(sound)}. Rescale it.")
+    if (tiny := _too_small(moments)).any():
+        raise InputError(f"X has values too small to square in column {np.argmax(tiny)}. Rescale or drop it.")
     loss = settings.find_loss(0 if data.classes is None else len(data.classes))
     return Problem(
         data,
@@ -76,6 +78,13 @@ def pose(data: Dataset, settings: Settings) -> Problem:
         target_mean,
         np.append(penalty_scale(settings.penalty_scale, moments), 0),
     )
+
+
+def _too_small(moments: Moments) -> np.ndarray:
+    """Columns whose squares underflow, which would pass for constant ones."""
+    tiny = (moments.squares < 1e-290 * moments.weight) & (moments.present > 1e-100 * moments.weight)
+    tiny[tiny] = np.abs(moments.mean[tiny]) < 1e-145
+    return tiny
 
 
 def check_targets(block: Block, loss: Loss) -> int:
@@ -98,6 +107,8 @@ def _target_mean(data: Dataset, loss: Loss) -> Floats:
         raise InputError(_ZERO_WEIGHTS)
     if not np.isfinite(moments.squares).all():
         raise InputError("y has values too large to square. Rescale it.")
+    if _too_small(moments).any():
+        raise InputError("y has values too small to square. Rescale it.")
     if loss.link == LOG and not moments.mean.all():
         raise InputError(f"y is zero in every row, so loss={loss.name!r} has no finite optimum.")
     return moments.mean

@@ -51,10 +51,9 @@ class Plans:
         self.moments, self.whole_step, self.drawn = whole.moments, step_cost(whole), drawn
         self.entries = float(whole.moments.present.sum()) / whole.moments.weight
         self.single_precision = True
-
-    def may_be_singular(self, objective: Objective) -> bool:
-        """Indicators often add up to the intercept. Without a penalty, single precision would then be wasted."""
-        return self.entries < objective.size and bool((objective.penalty.l2[:-1] < 1e-5 * self.moments.variance).any())
+        # Indicators often add up to the intercept. Without a penalty, single precision would then be wasted.
+        unpenalised = whole.penalty.l2[:-1] * whole.moments.weight < 1e-5 * whole.moments.squares
+        self.may_be_singular = self.entries < whole.size and bool(unpenalised.any())
 
     def mostly_indicators(self) -> bool:
         """Whether most of the frequent columns hold only zeros and ones."""
@@ -138,7 +137,7 @@ class Plans:
         """As many rows as `budget` buys, but enough for the head. None buys all of them, in double precision."""
         shape, k = objective.engine.shape, objective.outputs
         size = k * (len(head) + 1) if by_class else len(head)
-        large = size >= 16 and shape.rows * size**2 > (1e9 if self.may_be_singular(objective) else 1e7)
+        large = size >= 16 and shape.rows * size**2 > (1e9 if self.may_be_singular else 1e7)
         dtype = "float32" if large and self.single_precision and budget and not objective.has_l1 else "float64"
         factorisations = min(k, 5) if objective.loss.normalised and not by_class else 1
         fixed = MEASURE_OVERHEAD + factorisations * size**2 * (10 + 0.014 * size)

@@ -92,6 +92,8 @@ class _Fit:
         objective, seed = self.objective, self.controls.seed
         stages = growing_samples(objective, seed)
         rounding = Rounding(objective, Descent(Planner(stages, seed), self._watch), self._count)
+        if first is not None and not objective.loss.kinked:
+            rounding.width = SHARP  # A wider Huber threshold is only a way to get near.
         if objective.loss.kinked:
             from schuss.solvers.default import dual_ascent
 
@@ -114,7 +116,7 @@ class _Fit:
             self._report(point.params, point.values, math.nan)
         if self.stopped_by_user:
             return Outcome(point, point.value, "stopped")
-        return rounding.settle(objective, point, lambda at: self.tol * objective.span(at.values), certify=True)
+        return rounding.settle(objective, point, lambda at: self.tol * objective.span(at.values), self.controls.certify)
 
     def _enter(self, rounding: Rounding, stage: Objective, params: Floats) -> Point:
         """Evaluate a smaller sample's answer on more rows. If it misled, go back towards the baseline."""

@@ -29,6 +29,7 @@ class Controls:
     seed: int = 0
     threads: int = 1
     report: Callable[[Progress], bool] = lambda progress: False  # True asks the solver to stop.
+    certify: bool = True  # False lets the default solver stop on a guess, for a result that is only a means.
 
     def gap_wanted(self, default: float) -> float:
         return default if self.tol is None or self.tol == "auto" else self.tol

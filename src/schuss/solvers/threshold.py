@@ -24,15 +24,18 @@ def estimate_threshold(objective: Objective, seed: int) -> tuple[Objective, Floa
     params, spread = median.start(), 2 * float(median.baseline.values[0])
     if not spread:
         return replace(objective, loss=replace(objective.loss, shape=1.0)), params
-    threshold = _threshold(objective, params, spread)
+    threshold, last_change = _threshold(objective, params, spread), 1.0
     # With about as many coefficients as rows, each round would only fit the rows closer.
     rounds = _MOST_ROUNDS if 2 * objective.size < objective.engine.shape.rows else 2
-    for attempt in range(rounds):
+    for _ in range(rounds):
         objective = replace(objective, loss=replace(objective.loss, shape=threshold))
-        params = Auto().solve(objective, params if attempt else None, Controls(1e-5, 100, seed)).params
-        previous, threshold = threshold, _threshold(objective, params, spread)
-        if abs(threshold - previous) <= _SETTLED * previous:
+        params = Auto().solve(objective, params, Controls(1e-7, 100, seed, certify=False)).params
+        change = _threshold(objective, params, spread) / threshold
+        if abs(change - 1) <= _SETTLED:
             break
+        # Going half way stops the threshold from swinging about its resting point.
+        threshold *= change**0.5 if (change - 1) * (last_change - 1) < 0 else change
+        last_change = change
     return objective, params
 
 

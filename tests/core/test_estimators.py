@@ -159,6 +159,14 @@ def test_any_spelling_of_the_labels_gives_the_same_model(names):
     np.testing.assert_allclose(model.predict_proba(IRIS)[:, 1], special.expit(IRIS @ model.coef_[0] + model.intercept_))
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_probabilities_of_many_rows(classes):
+    model, X = LinearClassifier().fit(IRIS, SPECIES % classes), np.random.default_rng(0).normal(3, 2, (70_001, 4))
+    z = X @ model.coef_.T + model.intercept_
+    expected = special.softmax(z if classes > 2 else np.column_stack((0 * z, z)), axis=1)
+    np.testing.assert_allclose(model.predict_proba(X), expected, rtol=1e-11)
+
+
 def test_warm_start_goes_on_from_the_last_fit():
     X, y = load_breast_cancer(return_X_y=True)
     model = LinearClassifier(warm_start=True).fit(X, y)

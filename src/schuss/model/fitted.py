@@ -19,6 +19,9 @@ from schuss.formulas.primitives import log, namespace, where
 from schuss.model.history import History, Records
 from schuss.model.settings import Settings
 from schuss.tables.schema import Schema, is_frame
+from schuss.threads import in_threads, thread_count
+
+_PIECE_ENTRIES = 1 << 15  # Temporaries of this size stay in cache.
 
 Record = dict[str, Any]  # Arrays and JSON values, nested at will. The model file keeps them as they are.
 
@@ -134,6 +137,18 @@ class Model:
 
     def probabilities(self, z: Array) -> Array:
         """One column per class. One-against-the-rest outputs are scaled to add up to 1."""
+        size = max(_PIECE_ENTRIES // z.shape[1], 1)
+        if not isinstance(z, np.ndarray) or len(z) <= size:
+            return self._probabilities(z)
+        out = np.empty((len(z), max(z.shape[1], 2)))
+
+        def fill(top: int) -> None:
+            out[top : top + size] = self._probabilities(z[top : top + size])
+
+        list(in_threads(fill, range(0, len(z), size), thread_count(self.settings.n_jobs)))
+        return out
+
+    def _probabilities(self, z: Array) -> Array:
         xp = namespace(z)
         if z.shape[1] == 1 or self.loss.normalised:
             return self.loss.link.to_mean(self._class_scores(z))

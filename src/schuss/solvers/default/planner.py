@@ -17,7 +17,7 @@ from schuss.solvers.default.plans import (
     is_wider,
     step_cost,
 )
-from schuss.solvers.default.stages import Stages, by_distance
+from schuss.solvers.default.stages import ROWS_FOR_THREE_PASSES, Stages, by_distance
 from schuss.solvers.objective import Objective, Point
 
 _MOVED = 0.02  # A fall in the objective by this share has changed the curvature.
@@ -53,6 +53,8 @@ class Planner:
             # one, which makes flat directions that only their products show.
             self.budget *= 2.5 if self.plans.mostly_indicators() else 1
             return self.plan(objective, point) if self.plans.mostly_indicators() else self.plans.diagonal(objective)
+        if lasting and last.rows > 0.8 * ROWS_FOR_THREE_PASSES * objective.size:
+            return None
         richer = is_wider(plan, last) or plan.rows > 1.9 * last.rows
         return plan if richer or (not lasting and plan.cost < 1.5 * step + _SMALL_BUDGET) else None
 

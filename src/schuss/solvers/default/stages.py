@@ -14,6 +14,7 @@ _GROWTH = 8
 _FEWEST_ROWS = 600
 _ROWS_PER_COLUMN = 12
 _CHEAP_PASS = 4.5e5  # Nanoseconds. Below this, drawing a sample costs more than it saves.
+ROWS_FOR_THREE_PASSES, _ROWS_FOR_TWO_PASSES = 450, 3000  # Per column.
 _RARE_ROWS = 300  # A column with fewer non-zeros has too few in an even sample.
 _RARE_CLASS = 0.1  # Of an even share.
 
@@ -31,7 +32,7 @@ def growing_samples(objective: Objective, seed: int) -> Stages:
         importance = by_distance(objective, importance)
     while _worth_sampling(objectives[0]):
         larger = objectives[0].engine
-        engine = larger.map(sampling.sample, 1 / _GROWTH, seed + len(objectives), importance)
+        engine = larger.map(sampling.sample, _share(objectives[0]), seed + len(objectives), importance)
         moments = objective.moments_of(engine)
         if importance.centre is None and not _represents(moments, objective.moments):
             importance = by_distance(objective, importance)
@@ -43,6 +44,17 @@ def growing_samples(objective: Objective, seed: int) -> Stages:
         if objective.loss.quadratic and not objective.has_l1:
             break  # One Hessian serves every point, so nothing is gained by getting near first.
     return Stages(objectives, replace(importance, class_factors=None))
+
+
+def _share(objective: Objective) -> float:
+    """In least squares the gap after t passes is about (columns / sampled rows)ᵗ.
+
+    So a sample that is too small to finish in two passes need only be large enough for three.
+    """
+    per_column = objective.engine.shape.rows / _GROWTH / objective.size
+    if objective.loss.quadratic and not objective.has_l1 and ROWS_FOR_THREE_PASSES < per_column < _ROWS_FOR_TWO_PASSES:
+        return ROWS_FOR_THREE_PASSES / per_column / _GROWTH
+    return 1 / _GROWTH
 
 
 def _worth_sampling(objective: Objective) -> bool:

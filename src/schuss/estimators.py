@@ -275,10 +275,10 @@ class LinearRegressor(RegressorMixin, _LinearModel):  # type: ignore[misc]
 
         if dispatch.is_large(X):
             return dispatch.score_large(self._model, X, y, sample_weight, offset)
-        predicted = _in_numpy(self.predict(X, offset))
+        predicted = on_host(self.predict(X, offset))
         y, weight = (
             self._model.targets(y, len(predicted)),
-            checks.scoring_weights(_in_numpy(sample_weight), len(predicted)),
+            checks.scoring_weights(on_host(sample_weight), len(predicted)),
         )
         return float(r2_score(y, predicted, sample_weight=weight))
 
@@ -291,10 +291,6 @@ class LinearRegressor(RegressorMixin, _LinearModel):  # type: ignore[misc]
 
 def _gives_probabilities(estimator: Any) -> bool:
     return getattr(LOSSES.get(str(estimator.loss)), "probabilistic", False)
-
-
-def _in_numpy(values: Any) -> Any:
-    return on_host(values) if checks.is_on_device(values) else values
 
 
 class LinearClassifier(ClassifierMixin, _LinearModel):  # type: ignore[misc]
@@ -366,10 +362,10 @@ class LinearClassifier(ClassifierMixin, _LinearModel):  # type: ignore[misc]
         if dispatch.is_large(X):
             return dispatch.score_large(self._model, X, y, sample_weight, offset)
         predicted = on_host(self._model.class_numbers(self._model.scores(X, offset)))
-        actual = labels.numbers_in(self.classes_, labels.as_labels(_in_numpy(y)), unknown=-1)[:, 0]
+        actual = labels.numbers_in(self.classes_, labels.as_labels(on_host(y)), unknown=-1)[:, 0]
         checks.check_length("y", len(actual), len(predicted))
         return float(
-            np.average(predicted == actual, weights=checks.scoring_weights(_in_numpy(sample_weight), len(actual)))
+            np.average(predicted == actual, weights=checks.scoring_weights(on_host(sample_weight), len(actual)))
         )
 
 

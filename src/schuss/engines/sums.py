@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from schuss.data.block import Array, Block, Csr, Floats, Indices
+from schuss.data.checks import is_on_device
 from schuss.data.moments import Moments
 from schuss.engines import compiled
 from schuss.formulas.links import MULTINOMIAL
@@ -23,7 +24,8 @@ def operations(values: Array) -> Any:
 
 
 def on_host(values: Array) -> Floats:
-    return values if isinstance(values, np.ndarray | np.generic) else operations(values).on_host(values)  # type: ignore[return-value]
+    """A device array in NumPy. Anything else is returned as it is."""
+    return operations(values).on_host(values) if is_on_device(values) else values  # type: ignore[no-any-return]
 
 
 def beside(values: Any, like: Array) -> Array:

@@ -88,7 +88,7 @@ class Model:
 
     def targets(self, y: Any, rows: int) -> Floats:
         """`y` as blocks hold it: a column per target, or one column of class numbers."""
-        y = on_host(y) if checks.is_on_device(y) else y
+        y = on_host(y)
         if self.classes is not None:
             encoded = labels.numbers_in(self.classes, labels.as_labels(y))
             checks.check_length("y", len(encoded), rows)
@@ -111,7 +111,7 @@ class Model:
         z = self.scores_with(matrix, self.params)
         if offset is None:
             return z
-        return z + beside(checks.offsets(on_host(offset) if checks.is_on_device(offset) else offset, *z.shape), z)
+        return z + beside(checks.offsets(on_host(offset), *z.shape), z)
 
     def decisions(self, z: Array) -> Array:
         return z[:, 0] if z.shape[1] == 1 else z

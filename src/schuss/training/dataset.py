@@ -56,7 +56,7 @@ def in_memory(
         raise InputError("drop and column_types name the columns of a DataFrame, but X is not one.")
     threads = thread_count(settings.n_jobs)
     X = as_matrix(X, threads)
-    y, sample_weight, offset = (on_host(v) if checks.is_on_device(v) else v for v in (y, sample_weight, offset))
+    y, sample_weight, offset = map(on_host, (y, sample_weight, offset))
     rows, classes, flat = X.shape[0], None, False
     if settings.task == "classification":
         classes, targets = labels.encode(labels.as_labels(y))

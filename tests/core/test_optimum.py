@@ -64,7 +64,7 @@ def test_hard_case_at_a_size_where_samples_matter(name):
     assert reference.relative_gap(problem, model.coef_.T, model.intercept_, best, 1e-6) <= 1e-6
 
 
-@pytest.mark.parametrize(("seed", "count"), [(1, 4), (2, 12), (7, 40)])
+@pytest.mark.parametrize(("seed", "count"), [(1, 4), (2, 12), (7, 40), (33, 12), (35, 100)])
 @pytest.mark.parametrize(
     ("task", "alpha"), [("regression", 0), ("regression", 1e-9), ("binary", 1e-9), ("binary", 1e-13)]
 )

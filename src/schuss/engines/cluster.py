@@ -64,9 +64,9 @@ def _summed(function: Callable[..., Any], args: tuple[Any, ...], passes: float, 
     return _Reply(total, [_Layout(block.shape, layers.stands_alone(held[-1].layer))])
 
 
-def _mapped(function: Callable[..., Block], args: tuple[Any, ...], *held: Held) -> Held:
+def _mapped(function: Callable[..., Block], args: tuple[Any, ...], passes: float, *held: Held) -> Held:
     with _as_in_a_fit():
-        return Held(layers.mapped(_block(held), function, args))
+        return Held(layers.mapped(_block(held), function, args, passes))
 
 
 def _stacked(*parts: Held) -> Held:
@@ -102,8 +102,8 @@ class ClusterEngine:
             self._tidy(reply.layouts)
         return reply.total  # type: ignore[no-any-return]
 
-    def map(self, function: Callable[..., Block], *args: Any) -> "ClusterEngine":
-        changed = self.workers.start(_name(function), partial(_mapped, function, args), self.parts)
+    def map(self, function: Callable[..., Block], *args: Any, passes: float = 1.0) -> "ClusterEngine":
+        changed = self.workers.start(_name(function), partial(_mapped, function, args, passes), self.parts)
         parts = [(*part, layer) for part, layer in zip(self.parts, changed, strict=True)]
         return ClusterEngine(self.workers, parts)
 

@@ -12,6 +12,7 @@ from schuss.kernels.lanes import WIDTH
 from schuss.kernels.passes import Layout
 
 CHUNK_ENTRIES = 1 << 16  # A dense chunk of this size stays in the second-level cache.
+NARROW, _GRAM_TILE_ROWS = 127, 32
 _TILE_ENTRIES = 2048  # A tile is read twice, so it stays in the first-level cache.
 
 
@@ -182,10 +183,31 @@ def _slots(X: Matrix, columns: Indices) -> Any:
 def design(block: Block, columns: Indices, shift: Floats, scale: Floats, dtype: str = "float64") -> Floats:
     """The dense array √u·[(X[:, columns] − shift)·scale, 1]."""
     out = np.empty((len(block), len(columns) + 1), dtype)
-    passes.spread_pass(layout_of(block.X), dtype)(
-        *_rows(block.X, block.rows), _weight(block), _slots(block.X, columns), shift, scale, out
-    )
+    if len(block):
+        _spread(block, columns, shift, scale, out, _NO_GRADIENT)
     return out
+
+
+def _spread(block: Block, columns: Indices, shift: Floats, scale: Floats, out: Floats, gram: Floats) -> None:
+    passes.spread_pass(layout_of(block.X), out.dtype.char)(
+        *_rows(block.X, block.rows),
+        len(block),
+        _weight(block),
+        _slots(block.X, columns),
+        np.ascontiguousarray(shift),
+        np.ascontiguousarray(scale),
+        out,
+        gram,
+    )
+
+
+def narrow_gram(block: Block, columns: Indices, shift: Floats, scale: Floats) -> Floats:
+    """designᵀ·design in one kernel. Up to `NARROW` columns, BLAS spends longer on copying rows than on them."""
+    size = len(columns) + 1
+    padded = size + -size % WIDTH
+    room = _aligned_zeros(padded + _GRAM_TILE_ROWS, padded)
+    _spread(block, columns, shift, scale, room[padded:], room[:padded])
+    return room[:size, :size]
 
 
 def sparse_gram(block: Block, columns: Indices, shift: Floats, scale: Floats) -> Floats:

@@ -78,13 +78,13 @@ class DiskEngine:
         totals = self._each(lambda part: LocalEngine(part.load()).sum(function, *args, passes=passes))
         return reduce(operator.iadd, totals)
 
-    def map(self, function: Callable[..., Block], *args: Any) -> Engine:
+    def map(self, function: Callable[..., Block], *args: Any, passes: float = 1.0) -> Engine:
         """Samples are gathered into full blocks, so that a pass over them does not read all the data."""
         shelf = Shelf(self.cache, SAMPLE_SHARE)
 
         def change(part: Part) -> Part | Layer:
             block = part.load()
-            layer = layers.mapped(block, function, args)
+            layer = layers.mapped(block, function, args, passes)
             if layers.stands_alone(layer):
                 return layer
             shape = layers.as_block([layers.as_layer(block), layer]).shape

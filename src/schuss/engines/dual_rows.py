@@ -1,4 +1,4 @@
-"""The row-by-row half of the duality bound in solvers/default/duality.py, as functions of one block."""
+"""The row-by-row half of the bounds in solvers/default/certificate.py and duality.py, as functions of one block."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from schuss.data.block import Array, Block, Floats
-from schuss.engines.sums import on_host, operations, scores
+from schuss.engines.sums import Bend, on_host, operations, scores
 from schuss.formulas.losses import Loss, working_curvature
-from schuss.formulas.primitives import namespace, where
+from schuss.formulas.primitives import maximum, namespace, where
 
 _REACH = 4.0  # How many steps further on a row's slope may be found.
 _MARGIN = 2.0  # Rows are set aside for a step this much longer, so that the next step finds no new ones.
@@ -23,6 +23,14 @@ def _changes(block: Block, step: Floats) -> Array:
 def largest_change(block: Block, step: Floats) -> list[float]:
     """The most that `step` moves a score, in a list so that adding the blocks' results keeps them all."""
     return [float(namespace(block.y).max(abs(_changes(block, step))))] if len(block) else []
+
+
+def largest_stand_in(block: Block, bend: Bend, step: Floats, plain_weight: float) -> list[float]:
+    """The most curvature along `step` that one sampled row claims for rows that were not drawn."""
+    xp, weight = namespace(block.y), block.weights()
+    for_others = maximum(1 - plain_weight / maximum(weight, 1e-300), 0.0)
+    claimed = xp.sum(_changes(block, step) ** 2, axis=1) * bend(block).weights() * for_others
+    return [float(xp.max(claimed))] if len(block) else []
 
 
 def _unreachable(block: Block, loss: Loss, params: Floats, step: Floats) -> tuple[Array, Array, Array]:

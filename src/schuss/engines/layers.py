@@ -28,9 +28,9 @@ def as_block(layers: Iterable[Layer]) -> Block:
     return Block(**{name: value for layer in layers for name, value in layer.items()})
 
 
-def mapped(block: Block, function: Callable[..., Block], args: tuple[Any, ...]) -> Layer:
+def mapped(block: Block, function: Callable[..., Block], args: tuple[Any, ...], passes: float) -> Layer:
     """The layer that turns `block` into `function(block, *args)`. A small sample gets its own `X`."""
-    changed = LocalEngine(block).map(function, *args).block
+    changed = LocalEngine(block).map(function, *args, passes=passes).block
     if len(changed) <= _WORTH_COPYING * block.X.shape[0]:
         return as_layer(copied(changed))
     return {name: value for name, value in as_layer(changed).items() if value is not getattr(block, name)}

@@ -57,7 +57,7 @@ class LocalEngine:
     def visit(self, seed: int | None) -> Iterator[Block]:
         yield self.block
 
-    def map(self, function: Callable[..., Block], *args: Any) -> "LocalEngine":
-        parts = self._parts(pass_cost(self.shape), math.ceil(len(self.block) / _MAPPED_ROWS))
+    def map(self, function: Callable[..., Block], *args: Any, passes: float = 1.0) -> "LocalEngine":
+        parts = self._parts(passes * pass_cost(self.shape), math.ceil(passes * len(self.block) / _MAPPED_ROWS))
         changed = list(in_threads(lambda part: function(part, *args), parts, self.threads))
         return LocalEngine(changed[0] if len(parts) == 1 else join(self.block, parts, changed), self.threads)

@@ -20,7 +20,7 @@ class Engine(Protocol):
         `passes` is the work as a multiple of one gradient pass, for deciding how to split it.
         """
 
-    def map(self, function: Callable[..., Block], *args: Any) -> "Engine":
+    def map(self, function: Callable[..., Block], *args: Any, passes: float = 1.0) -> "Engine":
         """The engine whose blocks are `function(block, *args)`: other weights or fewer rows of the same `X`."""
 
     def visit(self, seed: int | None) -> Iterator[Block]:

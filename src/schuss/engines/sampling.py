@@ -1,10 +1,11 @@
-"""Row samples, as functions of one block. Weights are scaled up so that every sum stays unbiased."""
+"""Row samples. Weights are scaled up so that every sum stays unbiased."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from schuss.data.block import Block, Floats, Indices
+from schuss.engines.protocol import Engine
 from schuss.engines.sums import Bend, beside, by_class, on_host, operations
 from schuss.formulas.primitives import namespace
 
@@ -20,6 +21,15 @@ class Importance:
     # With these, a row far from the centre counts for more: it is an outlier or holds a rare column.
     centre: Floats | None = None
     precision: Floats | None = None
+
+
+EVEN = Importance()
+
+
+def drawn(engine: Engine, share: float, seed: int, importance: Importance = EVEN) -> Engine:
+    """The engine of a `sample`."""
+    reads_rows = importance.bend is not None or importance.centre is not None
+    return engine.map(sample, share, seed, importance, passes=1.0 if reads_rows else 0.03)
 
 
 def generator(*seeds: int) -> np.random.Generator:

@@ -163,8 +163,11 @@ def _products(designs: Iterator[Array], size: int) -> Floats:
 
 
 def gram(block: Block, columns: Columns, dtype: str = "float64", bend: Bend | None = None) -> Floats:
-    """designᵀ·design, in `dtype`. Its last row holds the column sums and the total weight."""
-    chunks = _chunks(block if bend is None else bend(block), len(columns.index))
+    """designᵀ·design, in `dtype` or better. Its last row holds the column sums and the total weight."""
+    block = block if bend is None else bend(block)
+    if len(columns.index) <= compiled.NARROW and operations(block.X) is compiled:
+        return compiled.narrow_gram(block, columns.index, columns.shift, columns.scale)
+    chunks = _chunks(block, len(columns.index))
     return _products((columns.design(chunk, dtype) for chunk in chunks), len(columns.index) + 1)
 
 

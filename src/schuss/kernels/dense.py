@@ -9,7 +9,7 @@ Coefficient rows are padded with zeros to whole vectors, and several outputs to 
 from typing import Any
 
 from schuss.kernels.compiler import helper
-from schuss.kernels.lanes import WIDTH, load, prefetch, splat, store, total, where_nonzero
+from schuss.kernels.lanes import WIDTH, load, prefetch, repeat, splat, store, total, where_nonzero
 
 Array = Any
 
@@ -142,11 +142,47 @@ def fetch(X: Array, row: int) -> None:
 
 
 @helper
-def spread(X: Array, row: int, columns: Array, shift: Array, scale: Array, root: float, out: Array) -> None:
-    """out = root·(X[row, columns] − shift)·scale"""
-    if len(out) == X.shape[1]:  # Columns are in order, so these are all of them.
-        for j in range(len(out)):
-            out[j] = (X[row, j] - shift[j]) * scale[j] * root
+def fetch_rest(X: Array, ids: Array, count: int) -> None:
+    """For a pass without an accumulation: the next rows that the product does not fetch."""
+    for i in range(count // 2, count):
+        fetch(X, ids[count + i])
+
+
+@helper
+def spread(X: Array, row: int, columns: Array, shift: Array, scale: Array, root: float, out: Array, i: int) -> None:
+    """out[i] = root·(X[row, columns] − shift)·scale"""
+    d = len(shift)
+    if d == X.shape[1]:  # Columns are in order, so these are all of them.
+        for j in range(0, d, WIDTH):
+            centred = load(X, row * d + j, d - j) - load(shift, j, d - j)
+            store(out, i * out.shape[1] + j, d - j, centred * load(scale, j, d - j) * splat(root))
     else:
-        for slot in range(len(out)):
-            out[slot] = (X[row, columns[slot]] - shift[slot]) * scale[slot] * root
+        for slot in range(d):
+            out[i, slot] = (X[row, columns[slot]] - shift[slot]) * scale[slot] * root
+
+
+@helper
+def _add_to(table: Array, position: int, values: Any) -> None:
+    store(table, position, WIDTH, load(table, position, WIDTH) + values)
+
+
+@helper
+def add_products(tile: Array, count: int, left: int, top: int, gram: Array) -> None:
+    """Add one 8 × 8 square of tile[:count]ᵀ·tile[:count] to `gram`. Both are padded to whole vectors."""
+    d = len(gram)
+    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0.0)
+    for start in range(0, count * d, d):
+        x, at = load(tile, start + left, WIDTH), start + top
+        s0, s1 = s0 + x * repeat(tile, at), s1 + x * repeat(tile, at + 1)
+        s2, s3 = s2 + x * repeat(tile, at + 2), s3 + x * repeat(tile, at + 3)
+        s4, s5 = s4 + x * repeat(tile, at + 4), s5 + x * repeat(tile, at + 5)
+        s6, s7 = s6 + x * repeat(tile, at + 6), s7 + x * repeat(tile, at + 7)
+    at = top * d + left
+    _add_to(gram, at, s0)
+    _add_to(gram, at + d, s1)
+    _add_to(gram, at + 2 * d, s2)
+    _add_to(gram, at + 3 * d, s3)
+    _add_to(gram, at + 4 * d, s4)
+    _add_to(gram, at + 5 * d, s5)
+    _add_to(gram, at + 6 * d, s6)
+    _add_to(gram, at + 7 * d, s7)

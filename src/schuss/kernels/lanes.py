@@ -77,14 +77,30 @@ def load(typing: Any, array: Any, position: Any, count: Any) -> Any:
 
 @_intrinsic
 def store(typing: Any, array: Any, position: Any, count: Any, values: Any) -> Any:
-    """Write up to `count` lanes to a float64 array."""
+    """Write up to `count` lanes to a float32 or float64 array."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer, _, mask = _address(context, builder, signature, arguments)
-        name = f"llvm.masked.store.v{WIDTH}f64.p0"
-        _call(builder, name, ir.VoidType(), [arguments[3], pointer, _INT32(1), mask])
+        pointer, vector, mask = _address(context, builder, signature, arguments)
+        name = f"llvm.masked.store.v{WIDTH}f{array.dtype.bitwidth}.p0"
+        values = arguments[3] if vector == _VECTOR else builder.fptrunc(arguments[3], vector)
+        _call(builder, name, ir.VoidType(), [values, pointer, _INT32(1), mask])
 
     return types.void(array, types.int64, types.int64, _LANES), generate
+
+
+@_intrinsic
+def add_to_four(typing: Any, array: Any, position: Any, values: Any) -> Any:
+    """Add a tuple of four numbers to neighbours in a float64 array, with one load and one store."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        four = ir.Constant(ir.VectorType(ir.DoubleType(), 4), None)
+        pointer = _address(context, builder, signature, (*arguments[:2], _INT64(4)))[0]
+        pointer = builder.bitcast(pointer, four.type.as_pointer())
+        for lane, value in enumerate(cgutils.unpack_tuple(builder, arguments[2])):
+            four = builder.insert_element(four, value, _INT32(lane))
+        builder.store(builder.fadd(builder.load(pointer, align=1), four), pointer, align=1)
+
+    return types.void(array, types.int64, types.UniTuple(types.float64, 4)), generate
 
 
 def _each_lane(context: Any, builder: Any, signature: Any, arguments: Any) -> Iterator[tuple[Any, Any]]:
@@ -130,6 +146,17 @@ def splat(typing: Any, value: Any) -> Any:
 
 
 @_intrinsic
+def repeat(typing: Any, array: Any, position: Any) -> Any:
+    """One value of a float64 array in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = _address(context, builder, signature, (*arguments, _INT64(1)))[0]
+        return _repeat(builder, builder.load(builder.bitcast(pointer, ir.DoubleType().as_pointer())))
+
+    return _LANES(array, types.int64), generate
+
+
+@_intrinsic
 def total(typing: Any, values: Any) -> Any:
     """The sum of the lanes."""
 
@@ -158,7 +185,7 @@ def prefetch(typing: Any, array: Any, position: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(array)(context, builder, arguments[0]).data
         pointer = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, _INT32(0), _INT32(2), _INT32(1)])
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, _INT32(0), _INT32(3), _INT32(1)])
 
     return types.void(array, types.int64), generate
 

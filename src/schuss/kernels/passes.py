@@ -12,6 +12,7 @@ from schuss.formulas.primitives import exp, log, maximum, sqrt
 from schuss.kernels import dense, sparse
 from schuss.kernels.compiler import helper, kernel, once
 from schuss.kernels.elementary import callable_in_kernels
+from schuss.kernels.lanes import WIDTH
 
 Array = Any
 Kernel = Callable[..., Any]
@@ -92,7 +93,7 @@ def loss_pass(layout: Layout, formula: Formula, normalised: bool, rounded: bool)
     If `bends` is not empty, add each row's weighted working curvature to it instead of taking the gradient.
     `y` is flat, with `columns` entries per row.
     """
-    (product, accumulate), fetch = layout.products, layout.rows.fetch
+    (product, accumulate), fetch_rest = layout.products, layout.rows.fetch_rest
     formula, damped = callable_in_kernels(formula), callable_in_kernels(working_curvature)
 
     def loss_pass(
@@ -139,8 +140,7 @@ def loss_pass(layout: Layout, formula: Formula, normalised: bool, rounded: bool)
                     bend = spare[i] if normalised else damped(target[i], z[c, i] / u[i], spare[i], rounded)
                     next_bends[i] += u[i] * bend if u[i] > 0 else 0.0
             if len(bends):
-                for i in range(size if len(index) else 0):
-                    fetch(X, ids[size + i])
+                fetch_rest(X, ids, size)
             else:
                 accumulate(X, ids, size, z, gradient)
 
@@ -150,9 +150,7 @@ def loss_pass(layout: Layout, formula: Formula, normalised: bool, rounded: bool)
 @once
 def score_pass(layout: Layout) -> Kernel:
     """out[i, c] = X[row i] · coef[c] + intercept[c], with `out` flat."""
-    product, fetch = layout.products[0], layout.rows.fetch
-    # Of rows in order, a dense product fetches the first half, and the processor follows sparse ones by itself.
-    unfetched = 2 if layout.rows is sparse else 1
+    product, fetch_rest = layout.products[0], layout.rows.fetch_rest
 
     def score_pass(
         X: Array, index: Array, first: int, coef: Array, intercept: Array, out: Array, ids: Array, z: Array
@@ -162,8 +160,7 @@ def score_pass(layout: Layout) -> Kernel:
         for start in range(0, n, size):
             count, next_out = min(size, n - start), out[start * outputs :]
             _next_rows(index, first, n, start, ids)
-            for i in range(0 if len(index) else unfetched * size // 2, size):
-                fetch(X, ids[size + i])
+            fetch_rest(X, ids, size)
             product(X, ids, size, coef, z)
             if outputs == 1:
                 for i in range(count):
@@ -212,29 +209,33 @@ def distance_pass(layout: Layout) -> Kernel:
 
 @once
 def spread_pass(layout: Layout, dtype: str) -> Kernel:
-    """Write chosen columns, shifted, scaled and times the root of each row's weight, to a dense array.
+    """Write chosen columns, shifted, scaled and times the root of each row's weight, to the dense array `out`.
 
-    Its last column, which is for the intercept, gets that root itself.
+    The column after them, which is for the intercept, gets that root itself. If `gram` is not empty, `out` is
+    only a tile, and its products are added to `gram`.
     """
-    spread, fetch = layout.rows.spread, layout.rows.fetch
+    spread, fetch, add_products = layout.rows.spread, layout.rows.fetch, dense.add_products
 
     def spread_pass(
-        X: Array,
-        index: Array,
-        first: int,
-        weight: Array,
-        columns: Array,
-        shift: Array,
-        scale: Array,
-        out: Array,
-    ) -> None:
-        n = len(out)
-        for i in range(n):
-            fetch(X, _row(index, first, n, i + 8))
-            root = sqrt(weight[i]) if len(weight) else 1.0
-            spread(X, _row(index, first, n, i), columns, shift, scale, root, out[i, :-1])
-            out[i, -1] = root
+        X: Array, index: Array, first: int, n: int, weight: Array, columns: Array, shift: Array, scale: Array,
+        out: Array, gram: Array,
+    ) -> None:  # fmt: skip
+        for start in range(0, n, len(out)):
+            count = min(len(out), n - start)
+            for i in range(count):
+                fetch(X, _row(index, first, n, start + i + 16))
+                root = sqrt(weight[start + i]) if len(weight) else 1.0
+                spread(X, _row(index, first, n, start + i), columns, shift, scale, root, out, i)
+                out[i, len(shift)] = root
+            if summed:
+                for top in range(0, len(gram), WIDTH):
+                    for left in range(0, top + 1, WIDTH):
+                        add_products(out, count, left, top, gram)
+        for row in range(len(gram)):
+            for column in range(row):
+                gram[column, row] = gram[row, column]
 
+    summed = dtype == "d"
     return kernel(spread_pass, layout, dtype)
 
 

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from schuss.kernels.compiler import helper
-from schuss.kernels.lanes import WIDTH, gather, load, prefetch, scatter, splat, store
+from schuss.kernels.lanes import WIDTH, add_to_four, gather, load, prefetch, scatter, splat, store
 
 Array = Any
 _CACHED_COLUMNS = 100_000  # A table of moments for more columns than this misses the cache.
+_LEAD = 512  # Entries. Left to itself, the processor fetches rows in order too late.
 # Unsigned positions spare Numba's test for a negative index.
 _ONE, _TWO, _THREE, _FOUR = (np.uint64(n) for n in (1, 2, 3, 4))
 
@@ -32,12 +33,31 @@ def fetch(X: Array, row: int) -> None:
 
 
 @helper
+def fetch_rest(X: Array, ids: Array, count: int) -> None:
+    """A sparse product fetches all that comes next."""
+
+
+@helper
+def _lead(X: Array, ids: Array, count: int, i: int) -> int:
+    """How far from the entries of row `ids[i]` lie those to fetch meanwhile."""
+    later = ids[i + count // 4]
+    return _LEAD if later == ids[i] + count // 4 else np.int64(X[2][later]) - np.int64(X[2][ids[i]])
+
+
+@helper
+def _fetch_entry(X: Array, p: Any, lead: int) -> None:
+    prefetch(X[0], np.int64(p) + lead)
+    prefetch(X[1], np.int64(p) + lead)
+
+
+@helper
 def product(X: Array, ids: Array, count: int, coef: Array, z: Array) -> None:
     data, indices, _ = X
     for i in range(count):
-        p, stop = extent(X, ids[i])
+        (p, stop), lead = extent(X, ids[i]), _lead(X, ids, count, i)
         even = odd = 0.0
         while p + _THREE < stop:
+            _fetch_entry(X, p, lead)
             even += data[p] * coef[0, indices[p]] + data[p + _ONE] * coef[0, indices[p + _ONE]]
             odd += data[p + _TWO] * coef[0, indices[p + _TWO]] + data[p + _THREE] * coef[0, indices[p + _THREE]]
             p += _FOUR
@@ -49,18 +69,13 @@ def product(X: Array, ids: Array, count: int, coef: Array, z: Array) -> None:
 
 @helper
 def accumulate(X: Array, ids: Array, count: int, r: Array, gradient: Array) -> None:
-    """These rows are in cache by now, so this is the time to fetch the next."""
-    data, indices, indptr = X
+    data, indices, _ = X
     for i in range(count):
         slope = r[0, i]
         if slope == 0:
-            fetch(X, ids[count + i])
             continue
         p, stop = extent(X, ids[i])
-        ahead = np.int64(indptr[ids[count + i]]) - np.int64(p)
         while p + _THREE < stop:
-            prefetch(data, np.int64(p) + ahead)
-            prefetch(indices, np.int64(p) + ahead)
             for q in range(4):
                 gradient[0, indices[p + np.uint64(q)]] += slope * data[p + np.uint64(q)]
             p += _FOUR
@@ -74,10 +89,11 @@ def product_of_many(X: Array, ids: Array, count: int, coef: Array, z: Array) -> 
     data, indices, _ = X
     outputs, stride = z.shape[0], coef.shape[1]
     for i in range(count):
-        start, stop = extent(X, ids[i])
+        (start, stop), lead = extent(X, ids[i]), _lead(X, ids, count, i)
         for c in range(0, outputs, WIDTH):
             scores = splat(0.0)
             for p in range(start, stop):
+                _fetch_entry(X, p, lead)
                 scores += splat(data[p]) * load(coef, np.int64(indices[p]) * stride + c, WIDTH)
             scatter(z, c * z.shape[1] + i, z.shape[1], outputs - c, scores)
 
@@ -100,21 +116,18 @@ def add_moments(X: Array, ids: Array, count: int, u: Array, table: Array) -> Non
     """As for dense rows, but `table` has one row per column of X and the sums leave out the zeros."""
     data, indices, _ = X
     for i in range(count):
-        if ids[i + 4] != ids[i] + 4:
-            fetch(X, ids[i + 4])
-        start, stop = extent(X, ids[i])
+        (start, stop), lead = extent(X, ids[i]), _lead(X, ids, count, i)
         if len(table) > _CACHED_COLUMNS:
             first, last = extent(X, ids[i + 2])
             for p in range(first, last):
                 prefetch(table, 4 * np.int64(indices[p]))
         weight = u[i]
         for p in range(start, stop):
+            _fetch_entry(X, p, lead)
             j, x = indices[p], data[p]
             if x != 0:
                 deviation = x - table[j, 0]
-                table[j, 1] += weight * deviation
-                table[j, 2] += weight * deviation * deviation
-                table[j, 3] += weight
+                add_to_four(table, 4 * np.int64(j), (0.0, weight * deviation, weight * deviation * deviation, weight))
 
 
 @helper
@@ -128,13 +141,13 @@ def distance(X: Array, row: int, centre: Array, precision: Array) -> float:
 
 
 @helper
-def spread(X: Array, row: int, slots: Array, shift: Array, scale: Array, root: float, out: Array) -> None:
+def spread(X: Array, row: int, slots: Array, shift: Array, scale: Array, root: float, out: Array, i: int) -> None:
     """`slots` gives each column's place in `out`, or a number past its end."""
     data, indices, _ = X
-    for slot in range(len(out)):
-        out[slot] = -shift[slot] * scale[slot] * root
+    for slot in range(len(shift)):
+        out[i, slot] = -shift[slot] * scale[slot] * root
     start, stop = extent(X, row)
     for p in range(start, stop):
         slot = slots[indices[p]]
-        if slot < len(out):
-            out[slot] = (data[p] - shift[slot]) * scale[slot] * root
+        if slot < len(shift):
+            out[i, slot] = (data[p] - shift[slot]) * scale[slot] * root

@@ -76,7 +76,7 @@ def run_variants(data: Dataset, settings: Settings, values: Mapping[str, Any]) -
 
 def _rehearse(data: Dataset, settings: Settings) -> None:
     """A step on a few rows loads or compiles the kernels, which would else count as the run's seconds."""
-    rows = data.engine.map(sampling.sample, _REHEARSAL_ROWS / data.engine.shape.rows, 0, sampling.Importance())
+    rows = sampling.drawn(data.engine, _REHEARSAL_ROWS / data.engine.shape.rows, 0)
     with suppress(SchussError):  # The sample may lack a class. Any other error comes again in the real run.
         train(replace(data, engine=rows), _brief(settings), callback=lambda snapshot: snapshot.step > 0)
 

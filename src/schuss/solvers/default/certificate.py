@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from schuss.data.block import Floats
-from schuss.engines.dual_rows import largest_change
+from schuss.engines.dual_rows import largest_change, largest_stand_in
 from schuss.engines.protocol import Engine
 from schuss.engines.sums import Bend
 from schuss.formulas.penalties import soft_threshold
@@ -26,6 +26,7 @@ from schuss.solvers.objective import Objective, Point
 _MEASURED, _SAMPLED, _STRUCTURED = 2.0, 3.0, 10.0  # Safety factors, by the kind of Hessian.
 _PIECEWISE = 10.0  # A further one for a loss whose curvature jumps.
 _KRONECKER = 100.0  # And for classes whose curvature may differ in shape, not only in size.
+_LUCKY_DRAW = 30.0  # And at most this for a sample in which one row holds much of the curvature.
 _UNMEASURED_CONDITION = 1e3  # Assumed among columns that have only a diagonal entry.
 _SMALL_CHANGE = 0.7  # Of a score. A smooth loss's curvature then changes by a factor of 2 at most.
 _LARGE_CHANGE = 5.0
@@ -90,6 +91,11 @@ def judge(
                 objective.has_l1,
                 plain if misled else None,
             )
+    if complete and hessian.rows.shape.rows < objective.engine.shape.rows:
+        is_clear = estimate * _LUCKY_DRAW <= wanted < math.inf
+        estimate *= _LUCKY_DRAW if is_clear else _luck(objective, hessian, proposal)
+        if estimate > wanted:
+            return Verdict(min(certain, estimate + unmeasured))
     if (objective.loss.quadratic and complete) or not objective.loss.convex:
         return Verdict(min(certain, estimate + unmeasured))
     verdict = _confirm(objective, point, hessian, proposal, planner, estimate, certain, wanted)
@@ -192,6 +198,19 @@ def _optimism(objective: Objective, directions: Directions) -> float:
         expected = np.vecdot(step, hessian.times(step) + step * hessian.spread(objective.penalty.l2))
         worst = max(worst, objective.total(expected) / (directions.gain * pair.product))
     return worst
+
+
+def _luck(objective: Objective, hessian: Hessian, proposal: Proposal) -> float:
+    """A safety factor for curvature that rests on a few sampled rows, each of which stands for many."""
+    step = proposal.step / math.sqrt(objective.outputs if objective.loss.normalised else 1)
+    if objective.emphasis is not None:
+        step = step * np.sqrt(objective.emphasis)[:, None]
+    bend, plain = Bend(objective.loss, objective.widened(hessian.params)), objective.moments.weight
+    claims = hessian.rows.sum(
+        largest_stand_in, bend, objective.widened(step), plain / objective.engine.shape.rows, passes=2
+    )
+    share = max(claims, default=0.0) / hessian.weight / max(2 * proposal.decrease, 1e-300)
+    return min(1 + _LUCKY_DRAW * min(3 * share, 1.0) ** 2, _LUCKY_DRAW)
 
 
 def _is_short(objective: Objective, hessian: Hessian, step: Floats) -> bool:

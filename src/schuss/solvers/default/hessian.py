@@ -10,6 +10,7 @@ from scipy.linalg import blas
 from schuss.data.block import Floats, Indices
 from schuss.data.moments import Moments
 from schuss.engines import sampling, sums
+from schuss.engines.compiled import NARROW
 from schuss.engines.protocol import Engine, pass_cost
 from schuss.engines.sampling import Importance
 from schuss.engines.sums import Bend, Columns
@@ -110,7 +111,7 @@ def measure(
     sample = source.engine
     if plan.rows < 0.8 * rows and (len(head) or not exact_diagonal):
         favoured = Importance() if exact_diagonal else replace(importance, bend=None if level else bend)
-        sample = sample.map(sampling.sample, plan.rows / rows, seed, favoured)
+        sample = sampling.drawn(sample, plan.rows / rows, seed, favoured)
     diagonal_rows = source.engine if exact_diagonal else sample
 
     def curvature_at(params: Floats) -> tuple[Floats, Floats]:
@@ -172,9 +173,11 @@ def _unit_scale(diagonal: Floats, typical: Floats) -> Floats:
     return 1 / np.sqrt(np.where(diagonal > 1e-30 * typical, diagonal, typical))
 
 
-def row_products_cost(columns: int, entries: float, dtype: str) -> tuple[float, float]:
-    """Nanoseconds per row for a Gram matrix: by BLAS on dense rows, and by pairs of `entries` non-zeros."""
-    return columns * (1.2 + columns * (0.007 if dtype == "float32" else 0.014)), entries * (6 + 0.5 * entries)
+def row_products_cost(columns: int, entries: float, dtype: str, by_class: bool = False) -> tuple[float, float]:
+    """Nanoseconds per row for a Gram matrix: on dense rows, and by pairs of `entries` non-zeros."""
+    by_blas = by_class or columns > NARROW
+    linear, square = (1.2, 0.007 if dtype == "float32" else 0.014) if by_blas else (0.5, 0.01)
+    return columns * (linear + columns * square), entries * (6 + 0.5 * entries)
 
 
 def _centred_gram(
@@ -241,7 +244,7 @@ def _with_class_pairs(
 ) -> Hessian:
     """The full softmax Hessian."""
     k, width, shape = objective.outputs, objective.size + 1, sample.shape
-    passes = row_products_cost(k * width, 0, hessian.plan.dtype)[0] * shape.rows / (pass_cost(shape) or 1.0)
+    passes = row_products_cost(k * width, 0, hessian.plan.dtype, True)[0] * shape.rows / (pass_cost(shape) or 1.0)
     products = sample.sum(
         sums.class_gram, columns, hessian.plan.dtype, objective.widened(hessian.params), passes=passes
     )

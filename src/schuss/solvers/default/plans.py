@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from schuss.data.block import Floats, Indices
+from schuss.engines.compiled import NARROW
 from schuss.engines.local import LocalEngine
 from schuss.engines.protocol import pass_cost
 from schuss.solvers.default.hessian import Plan, row_products_cost
@@ -137,12 +138,12 @@ class Plans:
         """As many rows as `budget` buys, but enough for the head. None buys all of them, in double precision."""
         shape, k = objective.engine.shape, objective.outputs
         size = k * (len(head) + 1) if by_class else len(head)
-        large = size >= 16 and shape.rows * size**2 > (1e9 if self.may_be_singular else 1e7)
+        large = size > (15 if by_class else NARROW) and shape.rows * size**2 > (1e9 if self.may_be_singular else 1e7)
         dtype = "float32" if large and self.single_precision and budget and not objective.has_l1 else "float64"
         factorisations = min(k, 5) if objective.loss.normalised and not by_class else 1
         fixed = MEASURE_OVERHEAD + factorisations * size**2 * (10 + 0.014 * size)
         reading = (step_cost(objective) - STEP_OVERHEAD) / shape.rows + 10
-        per_row = reading + min(row_products_cost(size, entries if shape.sparse else math.inf, dtype))
+        per_row = reading + min(row_products_cost(size, entries if shape.sparse else math.inf, dtype, by_class))
         rows = shape.rows
         if budget is not None:
             fewest = max(_ROWS_PER_COLUMN * size * (8 if diagonal_cost(objective, len(head)) else 1), 500)

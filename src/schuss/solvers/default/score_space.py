@@ -29,7 +29,7 @@ def correction(hessian: Hessian, objective: Objective, classes: Floats) -> Calla
     basis[-1, -1] = 1
     view = sums.Projection(objective.widened(hessian.uncentred_step(basis[:-1].copy())))
     rows, share = hessian.rows, _ROWS_PER_ENTRY * k * len(basis) / max(hessian.rows.shape.rows, 1)
-    rows = rows.map(sampling.sample, share, 0, sampling.Importance()) if share < 0.7 else rows
+    rows = sampling.drawn(rows, share, 0) if share < 0.7 else rows
     products = rows.sum(sums.class_gram, view, "float64", objective.widened(hessian.params), passes=2 * k)
     exact = class_curvature_blocks(products / hessian.weight, k)
     columns, ridge = (

@@ -32,7 +32,7 @@ def growing_samples(objective: Objective, seed: int) -> Stages:
         importance = by_distance(objective, importance)
     while _worth_sampling(objectives[0]):
         larger = objectives[0].engine
-        engine = larger.map(sampling.sample, _share(objectives[0]), seed + len(objectives), importance)
+        engine = sampling.drawn(larger, _share(objectives[0]), seed + len(objectives), importance)
         moments = objective.moments_of(engine)
         if importance.centre is None and not _represents(moments, objective.moments):
             importance = by_distance(objective, importance)

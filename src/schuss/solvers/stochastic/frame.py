@@ -90,7 +90,7 @@ def _first_bend(objective: Objective) -> float:
         curvature = loss.terms(np.array([[0.0], [1.0]]) + 0 * intercept, np.array([intercept, intercept]))[2]
         return max(float(((1 - shares) * curvature[0] + shares * curvature[1]).max()), 1e-12)
     share = _SAMPLED_ROWS / objective.engine.shape.rows
-    rows = objective.engine if share > 0.2 else objective.engine.map(sampling.sample, share, 0, sampling.Importance())
+    rows = objective.engine if share > 0.2 else sampling.drawn(objective.engine, share, 0)
     bent = rows.map(sweeps.bend_weighted, loss, objective.start(), typical)
     return (bent.sum(sums.target_moments).weight / objective.moments.weight) or 1 / typical
 

@@ -100,7 +100,7 @@ def numbers_in(classes: Labels, labels: Labels, unknown: float | None = None) ->
     seen, numbers = encode(labels)
     place = {label: number for number, label in enumerate(classes.tolist())}
     places = np.array([place.get(label, np.nan if unknown is None else unknown) for label in seen.tolist()], float)
-    result = places[numbers.astype(np.intp)]
+    result = numbers if (places == np.arange(len(places))).all() else places[numbers.astype(np.intp)]
     if np.isnan(places).any():
         row = int(np.argmax(np.isnan(result)))
         known = ", ".join(map(repr, classes[:10].tolist())) + ", ..." * (len(classes) > 10)

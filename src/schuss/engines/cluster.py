@@ -17,6 +17,7 @@ from schuss.engines.workers import Remote, Workers
 from schuss.errors import InputError
 from schuss.threads import single_threaded_blas
 
+_ROUND_TRIP = 1e7  # Nanoseconds.
 _SMALL_TASK = 4 << 20  # Bytes of rows. Below this, a task takes longer to schedule than to run.
 
 
@@ -86,6 +87,7 @@ class ClusterEngine:
 
     def __init__(self, workers: Workers, parts: Sequence[Sequence[Remote]]) -> None:
         self.workers, self.parts = workers, parts
+        self.latency = 0.0 if workers.client is None else _ROUND_TRIP
         self._shape: Shape | None = None
 
     @property

@@ -66,6 +66,8 @@ def _grouped(changed: Iterator[Part | Layer], enough: int) -> Iterator[Part | li
 
 
 class DiskEngine:
+    latency = 0.0
+
     def __init__(self, parts: Sequence[Part], cache: Cache, threads: int) -> None:
         self.parts, self.cache, self.threads = parts, cache, threads
         self.lanes = lanes(cache.budget, threads)

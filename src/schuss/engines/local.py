@@ -20,6 +20,8 @@ _MAPPED_ROWS = 65_536  # Keeps the temporaries of array code in cache.
 
 
 class LocalEngine:
+    latency = 0.0
+
     def __init__(self, block: Block, threads: int = 1) -> None:
         self.block, self.threads, self.shape = block, threads, block.shape
 

@@ -11,6 +11,8 @@ Total = TypeVar("Total")
 class Engine(Protocol):
     """Rows, held as blocks somewhere. Functions are those of sums.py and sampling.py, and can be pickled."""
 
+    latency: float  # Rough nanoseconds that a sum takes however few the rows.
+
     @property
     def shape(self) -> Shape: ...
 

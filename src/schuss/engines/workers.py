@@ -1,6 +1,7 @@
 """Running one function over many partitions with Dask."""
 
 import operator
+import time
 import uuid
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -11,27 +12,43 @@ from typing import Any
 
 from schuss.errors import InputError, SchussError, import_extra
 
-Remote = Any  # A future, or without a cluster the value itself.
+Remote = Any  # A future or a started task, or without a cluster the value itself.
 Inputs = Sequence[Sequence[Any]]  # Per task: remote values, numbers or None.
 Graph = dict[Any, tuple[Any, ...]]
 
 FAN_IN = 8
+_RELEASE_SECONDS = 0.5
 
 
 class ClusterError(SchussError, RuntimeError):
     """A cluster that cannot be reached, or that lost data for good."""
 
 
+class _Started:
+    """The result of a task, which goes to the scheduler with the next sum."""
+
+    def __init__(self, key: Any) -> None:
+        self.key, self.future = key, None
+
+
 class Workers:
-    """A `distributed.Client`, or this process's threads where there is none."""
+    """A `distributed.Client`, or this process's threads where there is none.
+
+    A client waits 10 ms after each message before it sends another. So a sum is one message: it takes along the
+    tasks started since the last, and its results are released only now and then.
+    """
 
     def __init__(self, client: Any = None) -> None:
         self.client = client
-        self._futures: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()
+        self._started: weakref.WeakValueDictionary[Any, _Started] = weakref.WeakValueDictionary()
+        self._unsent: Graph = {}
+        self._spent: list[Any] = []
+        self._released_at = time.monotonic()
 
     def close(self) -> None:
         """Free the workers' memory now, whatever still refers to it, such as a traceback."""
-        for future in list(self._futures.values()):
+        self._unsent = {}
+        for future in filter(None, [*self._spent, *(started.future for started in self._started.values())]):
             future.release()
 
     @classmethod
@@ -42,7 +59,7 @@ class Workers:
         owner = getattr(get_scheduler(), "__self__", None)
         return cls(owner if hasattr(owner, "gather") else None)
 
-    def _get(self, graph: Graph, keys: list[Any], wait: bool) -> list[Any]:
+    def _compute(self, graph: Graph, keys: list[Any]) -> list[Any]:
         if self.client is None:
             from dask.threaded import get
 
@@ -50,7 +67,8 @@ class Workers:
         from distributed import KilledWorker
 
         try:
-            return list(self.client.get(graph, keys, sync=wait))
+            futures = self._submit(graph, keys)
+            results = self.client.gather(futures)
         except KilledWorker as error:
             raise ClusterError(
                 "Several workers died on one partition, most likely for lack of memory. "
@@ -61,22 +79,36 @@ class Workers:
                 "The cluster lost some of the data and cannot compute it again, as happens to scattered data "
                 f"or when the scheduler stops: {error}"
             ) from error
+        if time.monotonic() > self._released_at + _RELEASE_SECONDS:
+            self._spent, self._released_at = [], time.monotonic()
+        return list(results)
+
+    def _submit(self, graph: Graph, keys: list[Any]) -> list[Any]:
+        graph, self._unsent = self._unsent | graph, {}
+        kept = [started for key in graph if (started := self._started.get(key))]
+        futures = self.client.get(graph, keys + [started.key for started in kept], sync=False)
+        for started, future in zip(kept, futures[len(keys) :], strict=True):
+            started.future = future
+        self._spent += futures[: len(keys)]
+        return list(futures[: len(keys)])
 
     def _graph(self, name: str, function: Callable[..., Any], inputs: Inputs) -> Graph:
         """With many tasks, the function and its arguments go to each worker once, and not with each task."""
         call: tuple[Any, ...] = (function,)
         if self.client is not None and len(inputs) > FAN_IN:
             call = operator.call, *self.send([function])
-        return _named(name, [(*call, *arguments) for arguments in inputs])
+        return _named(name, [tuple(map(_in_graph, (*call, *arguments))) for arguments in inputs])
 
     def start(self, name: str, function: Callable[..., Any], inputs: Inputs) -> list[Remote]:
         """Call `function` on each tuple of inputs, and leave the results where they are. It does not wait."""
         return self._launch(self._graph(name, function, inputs))
 
     def _launch(self, graph: Graph) -> list[Remote]:
-        results = self._get(graph, list(graph), wait=False) if graph else []
-        if self.client is not None:
-            self._futures.update(zip(graph, results, strict=True))
+        if self.client is None:
+            return self._compute(graph, list(graph)) if graph else []
+        results = [_Started(key) for key in graph]
+        self._unsent |= graph
+        self._started.update(zip(graph, results, strict=True))
         return results
 
     def send(self, values: Sequence[Any]) -> list[Remote]:
@@ -91,7 +123,7 @@ class Workers:
             level = _named("add", [(_added, *keys[i : i + FAN_IN]) for i in range(0, len(keys), FAN_IN)])
             graph |= level
             keys = list(level)
-        return _added(*self._get(graph, keys, wait=True))
+        return _added(*self._compute(graph, keys))
 
 
 @contextmanager
@@ -126,6 +158,10 @@ def located(place: str) -> Iterator[None]:
 
 def _same(value: Any) -> Any:
     return value
+
+
+def _in_graph(value: Any) -> Any:
+    return (value.future or value.key) if isinstance(value, _Started) else value
 
 
 def _named(name: str, tasks: Sequence[tuple[Any, ...]]) -> Graph:

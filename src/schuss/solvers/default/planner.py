@@ -42,7 +42,7 @@ class Planner:
         """What to measure on starting with a set of rows, or None if the last estimate will do."""
         step, last = step_cost(objective), self.last
         lasting = objective.loss.quadratic and not objective.has_l1  # The estimate will serve all rows too.
-        self.budget = max(0.8 * step, 0.03 * self.plans.whole_step, _SMALL_BUDGET)
+        self.budget = max(0.8 * step, 0.03 * self.plans.whole_step, _SMALL_BUDGET + objective.engine.latency)
         if lasting:
             self.budget = max(0.8 * self.plans.whole_step, 6 * _SMALL_BUDGET)
         plan = self.plan(objective, point)

@@ -169,7 +169,10 @@ class _Model:
 
     def _newton(self, x: Floats, origin: Floats, gradient: Floats, l1: Floats) -> float:
         """Solve for the non-zeros, dropping each that stops at zero. Return the gain."""
-        classes, slots = np.nonzero((x != 0) | (l1 == 0))
+        free = (x != 0) | (l1 == 0)
+        if len(x) == 1 and not len(self.signs):  # Outside the head no column depends on another, so sweeps are exact.
+            free[:, len(self.gram) :] = False
+        classes, slots = np.nonzero(free)
         if not 0 < len(slots) <= _LARGEST_SUPPORT:
             return 0.0
         B = self._submatrix(classes, slots)

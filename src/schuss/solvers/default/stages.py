@@ -62,7 +62,7 @@ def _worth_sampling(objective: Objective) -> bool:
     enough = shape.rows / _GROWTH >= max(_FEWEST_ROWS, _ROWS_PER_COLUMN * objective.size, 30 * objective.outputs)
     # On all rows, least squares takes a single step.
     cheap = _CHEAP_PASS * (2 if objective.loss.quadratic and not objective.has_l1 else 1)
-    return enough and pass_cost(shape) * objective.outputs > cheap
+    return enough and pass_cost(shape) * objective.outputs > cheap + objective.engine.latency
 
 
 def _typical_curvature(objective: Objective) -> float:

@@ -86,6 +86,11 @@ def partitions(workers: Workers, X: Any, **others: Any) -> list[Partition]:
 def _pieces(workers: Workers, persisted: Any) -> list[Remote]:
     from dask.base import compute
 
+    if workers.client is not None and is_array(persisted):  # Its blocks are futures already, which saves a message.
+        from distributed import futures_of
+
+        futures = {future.key: future for future in futures_of(persisted)}
+        return [futures[persisted.name, *place] for place in np.ndindex(persisted.numblocks)]
     delayed = list(np.ravel(persisted.to_delayed()) if is_array(persisted) else persisted.to_delayed())
     return list(compute(*delayed) if workers.client is None else workers.client.compute(delayed))
 

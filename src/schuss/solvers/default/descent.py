@@ -142,8 +142,8 @@ class Descent:
 
 
 def _steps_to_go(decreases: list[float], allowed: float) -> float:
-    """At the rate of the last few steps."""
-    window = min(len(decreases) - 1, 3)
-    rate = max(decreases[-1], 1e-300) / max(decreases[-1 - window], 1e-300)
-    to_go = max(math.log(max(10 * decreases[-1] / allowed, 1e-300)), 1.0)
-    return to_go * window / -math.log(rate) if rate < 1 else math.inf
+    """At the rate of the last few steps, or half that of several more: L-BFGS pauses now and then."""
+    levels = [math.log(max(decrease, 1e-300)) for decrease in decreases[-9:]]
+    window = min(len(levels) - 1, 3)
+    rate = max((levels[-1 - window] - levels[-1]) / window, 0.5 * (levels[0] - levels[-1]) / (len(levels) - 1))
+    return max(levels[-1] + math.log(10 / allowed), 1.0) / rate if rate > 0 else math.inf

@@ -60,7 +60,7 @@ class Planner:
 
     def next_plan(self, objective: Objective, point: Point, passes: int, remaining: float) -> Plan | None:
         """A plan that costs less than the `passes` since the last, and pays for itself in the `remaining` ones."""
-        last, affordable = self.last, step_cost(objective) * min(1.5 * passes, 0.5 * (remaining - 2))
+        last, affordable = self.last, step_cost(objective) * min(1.5 * passes, 0.4 * (remaining - 2))
         if last is None or affordable < min(last.cost, self.budget):
             return None
         plan = self.plan(objective, point)

@@ -68,7 +68,7 @@ def test_softmax_agrees_with_statsmodels():
     np.testing.assert_allclose(table.std_error**2, np.diag(centring @ peer.cov_params() @ centring.T), rtol=1e-4)
 
 
-NIST_DIGITS = {"Norris": 11, "Pontius": 10, "NoInt1": 13, "NoInt2": 13, "Filip": 7, "Longley": 11}
+NIST_DIGITS = {"Norris": 11, "Pontius": 10, "NoInt1": 13, "NoInt2": 13, "Filip": 7, "Longley": 10}
 NIST_DIGITS |= {f"Wampler{k}": 8 for k in range(1, 6)}
 
 

@@ -38,6 +38,10 @@ class Moments:
     def variance(self) -> Floats:
         return self.squares / (self.weight or 1.0)
 
+    def deviation(self) -> Floats:
+        variance = self.variance
+        return np.sqrt(variance, out=variance)
+
     def second_moment(self, centred: bool) -> Floats:
         return self.variance if centred else self.variance + self.mean * self.mean
 

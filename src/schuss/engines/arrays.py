@@ -30,7 +30,7 @@ def on_host(values: Array) -> Floats:
     return np.array(np.from_dlpack(namespace(values).asarray(values, device=default)))
 
 
-def _beside(values: Any, like: Array) -> Array:
+def beside(values: Any, like: Array) -> Array:
     return namespace(like).asarray(np.array(values), device=like.device)
 
 
@@ -70,7 +70,7 @@ def _product(x: Array, params: Array) -> Array:
 
 
 def scores(X: Array, rows: range | Array, params: Floats) -> Array:
-    there, count = _beside(params, X), len(rows) if isinstance(rows, range) else rows.shape[0]
+    there, count = beside(params, X), len(rows) if isinstance(rows, range) else rows.shape[0]
     return namespace(X).concat([_product(_rows(X, rows[a:b]), there) for a, b in _spans(count, X.shape[1])])
 
 
@@ -91,7 +91,7 @@ def _weighted(chunk: Block, values: Array) -> Array:
 
 
 def loss_sums(block: Block, loss: Loss, params: Floats) -> Floats:
-    xp, there, total = namespace(block.X), _beside(params, block.X), 0.0
+    xp, there, total = namespace(block.X), beside(params, block.X), 0.0
     for chunk, x in _chunks(block, len(params)):
         value, slope, _, sharp = _terms(chunk, x, loss, there)
         pull = _weighted(chunk, slope)
@@ -101,7 +101,7 @@ def loss_sums(block: Block, loss: Loss, params: Floats) -> Floats:
 
 
 def curvatures(block: Block, loss: Loss, params: Floats) -> Array:
-    xp, there, pieces = namespace(block.X), _beside(params, block.X), []
+    xp, there, pieces = namespace(block.X), beside(params, block.X), []
     for chunk, x in _chunks(block, len(params)):
         value, slope, curvature, _ = _terms(chunk, x, loss, there)
         bend = curvature if loss.normalised else working_curvature(value, slope, curvature, loss.rounded)
@@ -121,14 +121,18 @@ def moments(block: Block) -> Moments:
     return total
 
 
+def opening_sums(block: Block, loss: Loss, params: Floats) -> tuple[Moments, Floats]:
+    return moments(block), loss_sums(block, loss, params)
+
+
 def distances(block: Block, centre: Floats, precision: Floats) -> Array:
-    middle, weight = _beside(centre, block.X), _beside(precision, block.X)
+    middle, weight = beside(centre, block.X), beside(precision, block.X)
     return namespace(block.X).concat([(x - middle) ** 2 @ weight for _, x in _chunks(block)])
 
 
 def design(block: Block, columns: Indices, shift: Floats, scale: Floats, dtype: str = "float64") -> Array:
     xp, x = namespace(block.X), _rows(block.X, block.rows)
     if len(columns) < x.shape[1]:
-        x = xp.take(x, _beside(columns, x), axis=1)
+        x = xp.take(x, beside(columns, x), axis=1)
     root = xp.sqrt(block.weights())[:, None]
-    return xp.astype(xp.concat(((x - _beside(shift, x)) * _beside(scale, x) * root, root), axis=1), getattr(xp, dtype))
+    return xp.astype(xp.concat(((x - beside(shift, x)) * beside(scale, x) * root, root), axis=1), getattr(xp, dtype))

@@ -1,5 +1,6 @@
 """Block operations on the CPU: each prepares arguments for one kernel. arrays.py mirrors these functions."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ def read_only(array: Any) -> Any:
 
 _NO_INDEX, _NO_WEIGHT = read_only(np.empty(0, np.intp)), read_only(np.empty(0))
 _NO_OFFSET = read_only(np.empty((0, 0)))
-_NO_BENDS, _NO_GRADIENT = np.empty(0), np.empty((0, 0))
+_NO_BENDS, _NO_TABLE = np.empty(0), np.empty((0, 0))
 
 
 def layout_of(X: Matrix, outputs: int = 1) -> Layout:
@@ -90,9 +91,9 @@ def scores(X: Matrix, rows: range | Indices, params: Floats, out: Floats | None 
     return out
 
 
-def _loss_pass(block: Block, loss: Loss, params: Floats, gradient: Floats, bends: Floats) -> Floats:
+def _loss_pass(block: Block, loss: Loss, params: Floats, gradient: Floats, bends: Floats, table: Floats) -> Floats:
     X, outputs, size = block.X, len(params), _tile_rows(block.X, len(block))
-    sums, scratch = np.zeros((4, outputs)), np.empty((outputs + 3, size))
+    sums = np.zeros((4, outputs))
     passes.loss_pass(layout_of(X, outputs), loss.formula, loss.normalised, loss.rounded)(
         *_rows(X, block.rows),
         read_only(block.y.ravel()),
@@ -105,64 +106,79 @@ def _loss_pass(block: Block, loss: Loss, params: Floats, gradient: Floats, bends
         gradient,
         sums,
         bends,
+        table,
         np.empty(2 * size, np.intp),
-        scratch[3:],
-        scratch[0],
-        scratch[1],
-        scratch[2],
+        np.empty((outputs + 3, size)),
     )
     return sums
 
 
-def loss_sums(block: Block, loss: Loss, params: Floats) -> Floats:
+def loss_sums(block: Block, loss: Loss, params: Floats, table: Floats = _NO_TABLE) -> Floats:
     """See `sums.loss_sums`."""
     outputs, width = params.shape
     if outputs == 1:  # The kernel writes straight into the result.
         result = np.zeros((1, width + WIDTH))
-        result[0, width - 1 : width + 3] = _loss_pass(block, loss, params, result, _NO_BENDS)[:, 0]
+        result[0, width - 1 : width + 3] = _loss_pass(block, loss, params, result, _NO_BENDS, table)[:, 0]
         return result[:, : width + 3]
     padded, gradient = _padded(block.X, outputs)
-    sums = _loss_pass(block, loss, params, padded, _NO_BENDS)
+    sums = _loss_pass(block, loss, params, padded, _NO_BENDS, table)
     return np.concatenate((gradient, sums.T), axis=1)
 
 
 def curvatures(block: Block, loss: Loss, params: Floats) -> Floats:
     """Each row's weight times its working curvature, summed over the outputs."""
     bends = np.zeros(len(block))
-    _loss_pass(block, loss, params, _NO_GRADIENT, bends)
+    _loss_pass(block, loss, params, _NO_TABLE, bends, _NO_TABLE)
     return bends
 
 
+class _MomentTable:
+    """The table that `add_moments` fills, about the block's heaviest row."""
+
+    def __init__(self, block: Block) -> None:
+        X, d = block.X, block.X.shape[1]
+        self.block, self.held = block, _NO_INDEX
+        self.table = _aligned_zeros(d, 4) if isinstance(X, Csr) else np.zeros((4, d + -d % WIDTH))
+        self.columns = self.table.T if isinstance(X, Csr) else self.table[:, :d]
+        if len(block):
+            heaviest = block.rows[0 if block.weight is None else int(block.weight.argmax())]
+            if isinstance(X, Csr):
+                entries = slice(X.indptr[heaviest], X.indptr[heaviest + 1])
+                self.held = X.indices[entries]
+                self.columns[0, self.held] = X.data[entries]
+            else:
+                self.columns[0] = X[heaviest]
+
+    def moments(self) -> Moments:
+        (reference, first, second, present), held = self.columns, self.held
+        weight = float(len(self.block) if self.block.weight is None else self.block.weight.sum())
+        if len(held):  # Zeros were left out, and differ from the reference.
+            absent = weight - present[held]
+            absent[absent < 1e-12 * weight] = 0  # Two orders of summing the same weights.
+            first[held] -= absent * reference[held]
+            second[held] += absent * reference[held] ** 2
+        return Moments.about(reference, weight, first, second, present.copy())
+
+
 def moments(block: Block) -> Moments:
-    X, d, size = block.X, block.X.shape[1], _tile_rows(block.X, len(block))
-    sparse = isinstance(X, Csr)
-    table = _aligned_zeros(d, 4) if sparse else np.zeros((4, d + -d % WIDTH))
-    reference, first, second, present = table.T if sparse else table[:, :d]
-    held = _NO_INDEX
-    if len(block):
-        heaviest = block.rows[0 if block.weight is None else int(block.weight.argmax())]
-        if sparse:
-            entries = slice(X.indptr[heaviest], X.indptr[heaviest + 1])
-            held = X.indices[entries]
-            reference[held] = X.data[entries]
-        else:
-            reference[:] = X[heaviest]
-    scratch = np.empty(2 * size, np.intp), np.empty(size)
-    weight = passes.moment_pass(layout_of(X))(*_rows(X, block.rows), len(block), _weight(block), table, *scratch)
-    if sparse:
-        absent = weight - present[held]
-        absent[absent < 1e-12 * weight] = 0  # Two orders of summing the same weights.
-        first[held] -= absent * reference[held]
-        second[held] += absent * reference[held] ** 2
-        if d > len(X.indices):  # Most columns are empty, and reading them all would take longer than the pass.
-            is_stored, whole = np.zeros(d, bool), np.zeros((3, d))
-            is_stored[X.indices] = True
-            stored = np.flatnonzero(is_stored)
-            reference, first, second, present = table[stored].T
-            part = Moments.about(reference, weight, first, second, present)
-            whole[:, stored] = part.mean, part.squares, part.present
-            return Moments(weight, whole[0], whole[1], whole[2])
-    return Moments.about(reference, weight, first, second, present.copy())
+    X, size = block.X, _tile_rows(block.X, len(block))
+    if isinstance(X, Csr) and X.shape[1] > 2 * len(X.indices) > 0:  # A table of all columns would outweigh the pass.
+        is_stored, whole = np.zeros(X.shape[1], bool), np.zeros((3, X.shape[1]))
+        is_stored[X.indices] = True
+        stored = np.flatnonzero(is_stored)
+        part = moments(replace(block, X=X.narrowed(stored)))
+        whole[0, stored], whole[1, stored], whole[2, stored] = part.mean, part.squares, part.present
+        return Moments(part.weight, *whole)
+    sums, scratch = _MomentTable(block), (np.empty(2 * size, np.intp), np.empty(size))
+    passes.moment_pass(layout_of(X))(*_rows(X, block.rows), len(block), _weight(block), sums.table, *scratch)
+    return sums.moments()
+
+
+def opening_sums(block: Block, loss: Loss, params: Floats) -> tuple[Moments, Floats]:
+    """`moments` and `loss_sums` in one read, where all coefficients are zero."""
+    sums = _MomentTable(block)
+    totals = loss_sums(block, loss, params, sums.table)
+    return sums.moments(), totals
 
 
 def distances(block: Block, centre: Floats, precision: Floats) -> Floats:
@@ -184,7 +200,7 @@ def design(block: Block, columns: Indices, shift: Floats, scale: Floats, dtype: 
     """The dense array √u·[(X[:, columns] − shift)·scale, 1]."""
     out = np.empty((len(block), len(columns) + 1), dtype)
     if len(block):
-        _spread(block, columns, shift, scale, out, _NO_GRADIENT)
+        _spread(block, columns, shift, scale, out, _NO_TABLE)
     return out
 
 

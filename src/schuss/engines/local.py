@@ -3,13 +3,10 @@
 import math
 import operator
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import reduce
 from typing import Any
 
-import numpy as np
-
-from schuss.data.block import Block, Csr, Indices, join
+from schuss.data.block import Block, join
 from schuss.data.checks import is_on_device
 from schuss.engines.protocol import Total, pass_cost
 from schuss.threads import in_threads
@@ -44,17 +41,6 @@ class LocalEngine:
         if len(parts) == 1:
             return function(self.block, *args)
         return reduce(operator.add, in_threads(lambda part: function(part, *args), parts, self.threads))
-
-    def narrowed(self, columns: Indices) -> "LocalEngine":
-        """The same sparse rows with only these columns, at the price of a copy of their indices."""
-        X, number = self.block.X, np.zeros(self.shape.columns, self.block.X.indices.dtype)
-        number[columns] = np.arange(1, len(columns) + 1)
-        data, indices, indptr = X.data, number[X.indices], X.indptr
-        if not indices.all():  # A constant column, or one of stored zeros.
-            kept = np.flatnonzero(indices)
-            data, indices, indptr = data[kept], indices[kept], np.searchsorted(kept, indptr).astype(indptr.dtype)
-        indices -= 1
-        return LocalEngine(replace(self.block, X=Csr(data, indices, indptr, (X.shape[0], len(columns)))), self.threads)
 
     def visit(self, seed: int | None) -> Iterator[Block]:
         yield self.block

@@ -30,7 +30,7 @@ def on_host(values: Array) -> Floats:
 
 def beside(values: Any, like: Array) -> Array:
     """NumPy `values` on the device of `like`."""
-    return values if isinstance(like, np.ndarray) else namespace(like).asarray(values, device=like.device)
+    return values if isinstance(like, np.ndarray) else operations(like).beside(values, like)
 
 
 def loss_sums(block: Block, loss: Loss, params: Floats) -> Floats:
@@ -43,6 +43,20 @@ def loss_sums(block: Block, loss: Loss, params: Floats) -> Floats:
 
 def moments(block: Block) -> Moments:
     return operations(block.X).moments(block)  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class Opening:
+    moments: Moments
+    totals: Floats
+
+    def __add__(self, other: "Opening") -> "Opening":
+        return Opening(self.moments + other.moments, self.totals + other.totals)
+
+
+def opening(block: Block, loss: Loss, params: Floats) -> Opening:
+    """`moments`, and `loss_sums` at `params` whose coefficients are zero."""
+    return Opening(*operations(block.X).opening_sums(block, loss, params))
 
 
 def scores(block: Block, params: Floats) -> Array:

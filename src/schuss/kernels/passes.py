@@ -91,25 +91,31 @@ def loss_pass(layout: Layout, formula: Formula, normalised: bool, rounded: bool)
 
     They are the slope and the value, then, for a loss with a width, the sharp value and the squared slope.
     If `bends` is not empty, add each row's weighted working curvature to it instead of taking the gradient.
+    If `table` is not empty, `coef` is zero, and the time for a product goes to the work of `moment_pass`.
     `y` is flat, with `columns` entries per row.
     """
     (product, accumulate), fetch_rest = layout.products, layout.rows.fetch_rest
+    add_moments = layout.rows.add_moments
     formula, damped = callable_in_kernels(formula), callable_in_kernels(working_curvature)
 
     def loss_pass(
         X: Array, index: Array, first: int, y: Array, columns: int, weight: Array, offset: Array, coef: Array,
-        intercept: Array, shape: float, width: float, gradient: Array, sums: Array, bends: Array, ids: Array,
-        z: Array, u: Array, target: Array, spare: Array,
+        intercept: Array, shape: float, width: float, gradient: Array, sums: Array, bends: Array, table: Array,
+        ids: Array, scratch: Array,
     ) -> None:  # fmt: skip
+        u, target, spare, z = scratch[0], scratch[1], scratch[2], scratch[3:]
         n, (outputs, size) = len(y) // columns, z.shape
         for start in range(0, n, size):
             count, next_y, next_bends = min(size, n - start), y[start * columns :], bends[start:]
             _next_rows(index, first, n, start, ids)
             _next_weights(weight, n, start, u)
-            product(X, ids, size, coef, z)
+            if len(table):
+                add_moments(X, ids, size, u, table)
+            else:
+                product(X, ids, size, coef, z)
             for c in range(outputs):
                 for i in range(size):
-                    z[c, i] += intercept[c]
+                    z[c, i] = intercept[c] if len(table) else z[c, i] + intercept[c]
                 for i in range(count if len(offset) else 0):
                     z[c, i] += offset[start + i, c]
             if normalised:
@@ -176,20 +182,16 @@ def score_pass(layout: Layout) -> Kernel:
 
 @once
 def moment_pass(layout: Layout) -> Kernel:
-    """Fill `table` as `add_moments` describes, and return the total weight."""
+    """Fill `table` as `add_moments` describes."""
     add_moments = layout.rows.add_moments
 
     def moment_pass(
         X: Array, index: Array, first: int, n: int, weight: Array, table: Array, ids: Array, u: Array
-    ) -> float:
-        total = 0.0
+    ) -> None:
         for start in range(0, n, len(u)):
             _next_rows(index, first, n, start, ids)
             _next_weights(weight, n, start, u)
             add_moments(X, ids, len(u), u, table)
-            for i in range(len(u)):
-                total += u[i]
-        return total
 
     return kernel(moment_pass, layout)
 

@@ -38,7 +38,7 @@ def fetch_rest(X: Array, ids: Array, count: int) -> None:
 
 
 @helper
-def _lead(X: Array, ids: Array, count: int, i: int) -> int:
+def _lead(X: Array, ids: Array, count: int, i: int) -> Any:
     """How far from the entries of row `ids[i]` lie those to fetch meanwhile."""
     later = ids[i + count // 4]
     return _LEAD if later == ids[i] + count // 4 else np.int64(X[2][later]) - np.int64(X[2][ids[i]])

@@ -24,7 +24,7 @@ _STEPS_PER_SAMPLE = 60
 @dataclass(frozen=True)
 class Auto:
     def solve(self, objective: Objective, start: Floats | None, controls: Controls) -> Result:
-        joint = objective.loss.normalised or (objective.loss.quadratic and not objective.has_l1)
+        joint = objective.loss.normalised or objective.is_least_squares
         if objective.outputs > 1 and not joint:
             parts = [objective.output(output) for output in range(objective.outputs)]
             return solve_separately(self, parts, start, controls)
@@ -40,8 +40,6 @@ class Auto:
 def _sampling_error(sample: Objective, stages: Stages) -> Callable[[Point], float]:
     """A sample's optimum lies about this far above the true one, so solving closer gains nothing."""
     share = min(0.5 * sample.outputs * (sample.size + 1) / max(sample.engine.shape.rows, 1), 0.05)
-    if sample.loss.quadratic and not sample.has_l1:
-        return lambda point: math.inf  # Newton's step lands on the optimum.
     if not sample.loss.piecewise:
         share *= 3  # One more step follows.
     if stages.importance.centre is not None and sample is stages.objectives[-2] and not sample.loss.rounded:
@@ -102,7 +100,7 @@ class _Fit:
                 if outcome.ending != "stalled":
                     return outcome
                 first = outcome.point if outcome.point.value < objective.baseline.values[0] else first
-        params = objective.start() if first is None else first.params
+        params = None if first is None else first.params
         for sample in stages.objectives[:-1] if first is None else ():
             self.sample_steps = 0
             point = self._enter(rounding, sample, params)
@@ -118,11 +116,13 @@ class _Fit:
             return Outcome(point, point.value, "stopped")
         return rounding.settle(objective, point, lambda at: self.tol * objective.span(at.values), self.controls.certify)
 
-    def _enter(self, rounding: Rounding, stage: Objective, params: Floats) -> Point:
+    def _enter(self, rounding: Rounding, stage: Objective, params: Floats | None) -> Point:
         """Evaluate a smaller sample's answer on more rows. If it misled, go back towards the baseline."""
         point = rounding.evaluate(stage, params)
+        if params is None or not params[:, :-1].any():
+            return point
         limit = stage.total(stage.baseline.values) * (1.0 if stage is self.objective else 1.2)
-        for share in (0.5, 0.1, 0.0) if params[:, :-1].any() else ():
+        for share in (0.5, 0.1, 0.0):
             if point.value <= limit * (1 + 1e-12):
                 break
             point = rounding.evaluate(stage, stage.start() + share * (params - stage.start()))

@@ -19,12 +19,19 @@ class Baseline(NamedTuple):
     values: Floats  # The objective of each output.
 
 
+def mean_score(loss: Loss, mean: Floats, fit_intercept: bool) -> Floats:
+    """The intercept that predicts the mean target."""
+    with np.errstate(divide="ignore"):
+        score = loss.link.to_score(mean)
+    intercept: Floats = np.where(np.isinf(score), 40 * np.sign(score), score) * fit_intercept
+    return intercept - intercept.mean() if loss.normalised else intercept
+
+
 def intercept_only(objective: "Objective", fit_intercept: bool) -> Baseline:
     loss, mean = replace(objective.loss, width=SHARP), objective.target_mean
-    with np.errstate(divide="ignore"):
-        intercept = np.nan_to_num(loss.link.to_score(mean), posinf=40, neginf=-40) * fit_intercept
-    if loss.normalised:
-        intercept -= intercept.mean()
+    intercept = mean_score(loss, mean, fit_intercept)
+    if (known := objective.known_totals(intercept)) is not None:
+        return Baseline(intercept, known[:, -3] / objective.moments.weight)
     settled = not fit_intercept or (loss.fits_mean and not objective.has_offset)
     if settled and loss.task == "classification" and not objective.has_offset:
         return Baseline(intercept, _from_class_shares(loss, mean, intercept))

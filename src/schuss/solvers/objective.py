@@ -29,6 +29,15 @@ class Point(NamedTuple):
     values: Floats  # The true objective of each output: no rounding and no `emphasis`.
 
 
+class FirstPass(NamedTuple):
+    """The sums of a first pass, taken at the intercept-only model while the columns were measured."""
+
+    engine: Engine
+    loss: Loss
+    intercept: Floats
+    totals: Floats
+
+
 @dataclass(frozen=True)
 class Objective:
     engine: Engine
@@ -39,6 +48,7 @@ class Objective:
     penalty: Penalty  # With a last entry of zero for the intercept.
     target_mean: Floats  # Per output; for a classifier, the class's share.
     has_offset: bool = False
+    first_pass: FirstPass | None = None
     # `reduced` sets these three.
     columns: Indices | None = None
     stand_in: tuple[int, float] | None = None  # The constant column that plays the intercept, and its value.
@@ -52,6 +62,11 @@ class Objective:
     @cached_property
     def has_l1(self) -> bool:
         return bool(self.penalty.l1.any())
+
+    @property
+    def is_least_squares(self) -> bool:
+        """With or without a ridge: one Hessian then serves every point."""
+        return self.loss.quadratic and not self.has_l1
 
     @cached_property
     def baseline(self) -> Baseline:
@@ -67,10 +82,22 @@ class Objective:
         params[:, -1] = self.baseline.intercept
         return params
 
+    def known_totals(self, intercept: Floats) -> Floats | None:
+        """`sums.loss_sums` for zero coefficients and this intercept, if the first pass took them."""
+        first = self.first_pass
+        fits = first and first.engine is self.engine and first.loss is self.loss
+        return first.totals if first and fits and (first.intercept == intercept).all() else None
+
+    def at_start(self) -> Point:
+        params, totals = self.start(), self.known_totals(self.baseline.intercept)
+        return self.evaluate(params) if totals is None else self._point(params, totals)
+
     def evaluate(self, params: Floats) -> Point:
         """One pass over the rows."""
         passes = 1 + 0.3 * (self.outputs - 1)
-        totals = self.engine.sum(sums.loss_sums, self.loss, self.widened(params), passes=passes)
+        return self._point(params, self.engine.sum(sums.loss_sums, self.loss, self.widened(params), passes=passes))
+
+    def _point(self, params: Floats, totals: Floats) -> Point:
         gradient = totals[:, :-3] if self.columns is None else totals.take(self._kept, axis=1)
         gradient = gradient / self.moments.weight
         if not self.fit_intercept:
@@ -171,7 +198,8 @@ class Objective:
             return self
         if not 0 < self.size < engine.shape.columns / 4 or engine.shape.columns < engine.shape.stored / 4:
             return self
-        return replace(self, engine=engine.narrowed(self.columns), columns=None)
+        block = replace(engine.block, X=engine.block.X.narrowed(self.columns))
+        return replace(self, engine=LocalEngine(block, engine.threads), columns=None)
 
     @cached_property
     def used(self) -> Indices:

@@ -42,7 +42,8 @@ def train(
     """Start from `coef_init` and `intercept_init` where given, else from `previous`, else where the solver likes."""
     solver = find_solver(settings.solver)
     with single_threaded_blas():
-        given, problem = data, pose(data, settings)
+        is_cold = coef_init is None and intercept_init is None and previous is None and settings.alpha != "cv"
+        given, problem = data, pose(data, settings, is_cold and isinstance(solver, Auto))
         data, shape = problem.data, (problem.data.outputs, len(problem.moments.mean) + 1)
         start = _start(shape, coef_init, intercept_init, previous, problem)
         monitor = Monitor(shape, data.engine.shape.stored, data.flat, callback)
@@ -70,7 +71,7 @@ def train(
             reason=result.reason,
             records=monitor.records(),
             baseline=np.concatenate([part.baseline.intercept for part in parts]),
-            spread=np.sqrt(problem.moments.variance),
+            spread=problem.moments.deviation(),
             thresholds=np.array([part.loss.shape for part in parts]) if estimated else None,
             state=result.state or running.after_fit(problem.moments, data.engine.shape.rows),
             search=found,

@@ -1,5 +1,6 @@
 """From data and settings to the objective: weights, column statistics and the penalty."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,7 +17,9 @@ from schuss.formulas.links import LOG
 from schuss.formulas.losses import Loss
 from schuss.formulas.penalties import Penalty
 from schuss.model.settings import Settings
-from schuss.solvers.objective import Objective
+from schuss.solvers.baseline import mean_score
+from schuss.solvers.default.stages import worth_sampling
+from schuss.solvers.objective import FirstPass, Objective
 from schuss.training.dataset import Dataset, class_outputs
 
 _ZERO_WEIGHTS = "sample_weight must contain at least one non-zero number: every row has a weight of zero."
@@ -32,6 +35,7 @@ class Problem:
     moments: Moments
     target_mean: Floats
     penalty_scale: Floats  # With a last entry of zero for the intercept.
+    first_pass: FirstPass | None = None
 
     @property
     def alpha(self) -> float:
@@ -52,32 +56,50 @@ class Problem:
             penalty,
             self.target_mean,
             data.has_offset,
+            self.first_pass,
         )
 
 
-def pose(data: Dataset, settings: Settings) -> Problem:
-    """This reads `X` once, and finds any NaN or infinity in it."""
+def pose(data: Dataset, settings: Settings, from_baseline: bool = False) -> Problem:
+    """This reads `X` once, and finds any NaN or infinity in it.
+
+    `from_baseline` says that the default solver will set out from the intercept-only model.
+    """
     if data.classes is None:
         target_mean = _target_mean(data, settings.find_loss())
     else:
         data, target_mean = _weigh_classes(data, data.classes, settings.class_weight)
+    loss, first_pass = settings.find_loss(0 if data.classes is None else len(data.classes)), None
     with np.errstate(over="ignore", invalid="ignore"):
-        moments = data.engine.sum(sums.moments)
-        sound = np.isfinite(moments.squares + moments.mean * moments.mean)
-    if not sound.all():
+        if from_baseline and _opens_on_all_rows(data, loss, settings):
+            start = np.zeros((data.outputs, data.engine.shape.columns + 1))
+            start[:, -1] = intercept = mean_score(loss, target_mean, settings.fit_intercept)
+            opening = data.engine.sum(sums.opening, loss, start, passes=1 + 0.2 * data.outputs)
+            moments, first_pass = opening.moments, FirstPass(data.engine, loss, intercept, opening.totals)
+        else:
+            moments = data.engine.sum(sums.moments)
+        _check_sizes(data, moments)
+    scale = np.append(penalty_scale(settings.penalty_scale, moments), 0)
+    return Problem(data, settings, loss, moments, target_mean, scale, first_pass)
+
+
+def _opens_on_all_rows(data: Dataset, loss: Loss, settings: Settings) -> bool:
+    """Whether the default solver's first pass is known beforehand, so that it can share this read."""
+    shape = data.engine.shape
+    if not loss.fits_mean or data.has_offset or (shape.sparse and shape.columns > shape.stored / 4):
+        return False
+    if loss.quadratic and not settings.l1_ratio:
+        return True
+    return (data.outputs == 1 or loss.normalised) and not worth_sampling(data.engine, shape.columns, data.outputs)
+
+
+def _check_sizes(data: Dataset, moments: Moments) -> None:
+    if not math.isfinite(moments.squares.sum() + moments.mean @ moments.mean):
         data.engine.sum(check_finite, passes=0)
-        raise InputError(f"X has values too large to square in column {np.argmin(sound)}. Rescale it.")
+        column = np.argmax(np.nan_to_num(moments.squares + moments.mean * moments.mean, nan=np.inf))
+        raise InputError(f"X has values too large to square in column {column}. Rescale it.")
     if (tiny := _too_small(moments)).any():
         raise InputError(f"X has values too small to square in column {np.argmax(tiny)}. Rescale or drop it.")
-    loss = settings.find_loss(0 if data.classes is None else len(data.classes))
-    return Problem(
-        data,
-        settings,
-        loss,
-        moments,
-        target_mean,
-        np.append(penalty_scale(settings.penalty_scale, moments), 0),
-    )
 
 
 def _too_small(moments: Moments) -> np.ndarray:

@@ -5,6 +5,7 @@ as much. So curvature never takes most of a fit's time, and a hard problem ends 
 """
 
 import math
+from dataclasses import replace
 
 from schuss.solvers.default import hessian
 from schuss.solvers.default.hessian import Hessian, Plan
@@ -17,7 +18,7 @@ from schuss.solvers.default.plans import (
     is_wider,
     step_cost,
 )
-from schuss.solvers.default.stages import ROWS_FOR_THREE_PASSES, Stages, by_distance
+from schuss.solvers.default.stages import Stages, by_distance, represents
 from schuss.solvers.objective import Objective, Point
 
 _MOVED = 0.02  # A fall in the objective by this share has changed the curvature.
@@ -41,10 +42,10 @@ class Planner:
     def first_plan(self, objective: Objective, point: Point) -> Plan | None:
         """What to measure on starting with a set of rows, or None if the last estimate will do."""
         step, last = step_cost(objective), self.last
-        lasting = objective.loss.quadratic and not objective.has_l1  # The estimate will serve all rows too.
         self.budget = max(0.8 * step, 0.03 * self.plans.whole_step, _SMALL_BUDGET + objective.engine.latency)
-        if lasting:
-            self.budget = max(0.8 * self.plans.whole_step, 6 * _SMALL_BUDGET)
+        if objective.is_least_squares:
+            share = 0.8 if objective.engine.shape.sparse else 0.1  # Dense rows are counted out by the plan.
+            self.budget = max(share * step, 6 * _SMALL_BUDGET + objective.engine.latency)
         plan = self.plan(objective, point)
         if last is None:
             if diagonal_cost(objective, len(plan.head)) < 40 * MEASURE_OVERHEAD or objective.has_l1:
@@ -53,10 +54,8 @@ class Planner:
             # one, which makes flat directions that only their products show.
             self.budget *= 2.5 if self.plans.mostly_indicators() else 1
             return self.plan(objective, point) if self.plans.mostly_indicators() else self.plans.diagonal(objective)
-        if lasting and last.rows > 0.8 * ROWS_FOR_THREE_PASSES * objective.size:
-            return None
         richer = is_wider(plan, last) or plan.rows > 1.9 * last.rows
-        return plan if richer or (not lasting and plan.cost < 1.5 * step + _SMALL_BUDGET) else None
+        return plan if richer or (not objective.is_least_squares and plan.cost < 1.5 * step + _SMALL_BUDGET) else None
 
     def next_plan(self, objective: Objective, point: Point, passes: int, remaining: float) -> Plan | None:
         """A plan that costs less than the `passes` since the last, and pays for itself in the `remaining` ones."""
@@ -119,5 +118,11 @@ class Planner:
         if self.steps > 3 and importance.centre is None:  # An even sample did not serve, and may lack an outlier.
             importance = by_distance(objective, importance)
         estimate = hessian.measure(objective, source, point.params, plan, importance, self.seed, self.centre)
+        if importance.centre is None and objective.loss.quadratic and source.engine is not estimate.rows:
+            # Here the true diagonal is known, and shows at once whether the sample lacks an outlier.
+            squares = objective.moments.of(plan.head).second_moment(objective.fit_intercept)
+            if not represents(estimate.diagonal[plan.head], squares):
+                self.stages = replace(self.stages, importance=by_distance(objective, importance))
+                return self.measure(objective, point, plan)
         self.centre = estimate.centre
         return estimate

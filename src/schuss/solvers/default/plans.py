@@ -147,7 +147,10 @@ class Plans:
         rows = shape.rows
         if budget is not None:
             fewest = max(_ROWS_PER_COLUMN * size * (8 if diagonal_cost(objective, len(head)) else 1), 500)
-            if len(head) == objective.size and not objective.has_l1 and (by_class or not objective.loss.normalised):
+            if len(head) == objective.size and objective.is_least_squares:
+                step = step_cost(objective) + objective.engine.latency
+                fewest = max(fewest, _best_rows_for_least_squares(size, rows, per_row, step))
+            elif len(head) == objective.size and not objective.has_l1 and (by_class or not objective.loss.normalised):
                 fewest = max(fewest, _best_rows(size, per_row, step_cost(objective)))
             rows = min(rows, max(int((budget - fixed) / per_row), fewest))
             # A sample that is already drawn saves reading its source.
@@ -160,6 +163,12 @@ def _best_rows(size: int, per_row: float, step: float) -> int:
     return size * min(
         (6, 9, 14, 20, 30, 50), key=lambda times: times * size * per_row + step * 12 / math.log(times / 2)
     )
+
+
+def _best_rows_for_least_squares(size: int, rows: int, per_row: float, step: float) -> int:
+    """As `_best_rows`, but the count of steps is known: all rows need one, and a sample just enough for its count."""
+    needed = {steps: 1 / (2e-7 ** (1 / steps) / (1.5 * size) + 1 / rows) for steps in range(2, 12)} | {1: rows}
+    return round(needed[min(needed, key=lambda steps: needed[steps] * per_row + steps * step)])
 
 
 def _by_rows(objective: Objective) -> Plan | None:

@@ -25,9 +25,11 @@ class Rounding:
         self.descent, self.count_pass = descent, count_pass
         self.width = self.first_width = _first_width(objective)
 
-    def evaluate(self, stage: Objective, params: Floats) -> Point:
+    def evaluate(self, stage: Objective, params: Floats | None) -> Point:
+        """None stands for the intercept-only model."""
         self.count_pass(stage)
-        return stage.rounded(self.width).evaluate(params)
+        rounded = stage.rounded(self.width)
+        return rounded.at_start() if params is None else rounded.evaluate(params)
 
     def settle(self, stage: Objective, point: Point, wanted: Wanted, certify: bool) -> Outcome:
         """Descend on one set of rows until the true objective's excess is within `wanted(point)`."""

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from schuss.data.moments import Moments
+from schuss.data.block import Floats
 from schuss.engines import sampling
-from schuss.engines.protocol import pass_cost
+from schuss.engines.protocol import Engine, pass_cost
 from schuss.engines.sampling import Importance
 from schuss.solvers.objective import Objective
 
@@ -14,7 +14,6 @@ _GROWTH = 8
 _FEWEST_ROWS = 600
 _ROWS_PER_COLUMN = 12
 _CHEAP_PASS = 4.5e5  # Nanoseconds. Below this, drawing a sample costs more than it saves.
-ROWS_FOR_THREE_PASSES, _ROWS_FOR_TWO_PASSES = 450, 3000  # Per column.
 _RARE_ROWS = 300  # A column with fewer non-zeros has too few in an even sample.
 _RARE_CLASS = 0.1  # Of an even share.
 
@@ -30,39 +29,24 @@ def growing_samples(objective: Objective, seed: int) -> Stages:
     objectives, importance = [objective], Importance(_class_factors(objective))
     if objective.moments.present.min() < _RARE_ROWS * objective.moments.weight / objective.engine.shape.rows:
         importance = by_distance(objective, importance)
-    while _worth_sampling(objectives[0]):
+    # Least squares gains nothing by getting near first, and a sample would add the noise of its targets.
+    while not objective.is_least_squares and worth_sampling(objectives[0].engine, objective.size, objective.outputs):
         larger = objectives[0].engine
-        engine = sampling.drawn(larger, _share(objectives[0]), seed + len(objectives), importance)
+        engine = sampling.drawn(larger, 1 / _GROWTH, seed + len(objectives), importance)
         moments = objective.moments_of(engine)
-        if importance.centre is None and not _represents(moments, objective.moments):
+        if importance.centre is None and not represents(moments.variance, objective.moments.variance):
             importance = by_distance(objective, importance)
             continue
         # A sample may be separable or singular where all rows are not, so it gets a ridge worth one row.
         floor = objective.moments.variance * (_typical_curvature(objective) / max(engine.shape.rows, 1))
         l2 = np.maximum(objective.penalty.l2, np.append(floor, 0))
         objectives.insert(0, objective.on(engine, moments, l2))
-        if objective.loss.quadratic and not objective.has_l1:
-            break  # One Hessian serves every point, so nothing is gained by getting near first.
     return Stages(objectives, replace(importance, class_factors=None))
 
 
-def _share(objective: Objective) -> float:
-    """In least squares the gap after t passes is about (columns / sampled rows)ᵗ.
-
-    So a sample that is too small to finish in two passes need only be large enough for three.
-    """
-    per_column = objective.engine.shape.rows / _GROWTH / objective.size
-    if objective.loss.quadratic and not objective.has_l1 and ROWS_FOR_THREE_PASSES < per_column < _ROWS_FOR_TWO_PASSES:
-        return ROWS_FOR_THREE_PASSES / per_column / _GROWTH
-    return 1 / _GROWTH
-
-
-def _worth_sampling(objective: Objective) -> bool:
-    shape = objective.engine.shape
-    enough = shape.rows / _GROWTH >= max(_FEWEST_ROWS, _ROWS_PER_COLUMN * objective.size, 30 * objective.outputs)
-    # On all rows, least squares takes a single step.
-    cheap = _CHEAP_PASS * (2 if objective.loss.quadratic and not objective.has_l1 else 1)
-    return enough and pass_cost(shape) * objective.outputs > cheap + objective.engine.latency
+def worth_sampling(engine: Engine, columns: int, outputs: int) -> bool:
+    enough = engine.shape.rows / _GROWTH >= max(_FEWEST_ROWS, _ROWS_PER_COLUMN * columns, 30 * outputs)
+    return enough and pass_cost(engine.shape) * outputs > _CHEAP_PASS + engine.latency
 
 
 def _typical_curvature(objective: Objective) -> float:
@@ -82,8 +66,9 @@ def _class_factors(objective: Objective) -> np.ndarray | None:
     return 1 + 1 / np.maximum(evenness, 1e-12) if evenness.min() < _RARE_CLASS else None
 
 
-def _represents(sample: Moments, whole: Moments) -> bool:
-    return bool((np.abs(sample.variance - whole.variance) <= 0.3 * whole.variance).all())
+def represents(sampled: Floats, whole: Floats) -> bool:
+    """Whether a sample's mean squares are about those of all rows."""
+    return bool((np.abs(sampled - whole) <= 0.3 * whole).all())
 
 
 def by_distance(objective: Objective, importance: Importance) -> Importance:

@@ -106,6 +106,14 @@ def test_bad_input_names_its_row(client):
         LinearClassifier().fit(da.from_array(X, (300, 6)), y)
 
 
+def test_a_block_of_another_length_than_declared(client):
+    X, y = numeric(1000)
+    short = da.from_array(X, (500, 6)).map_blocks(lambda block: block[1:], dtype=float)
+    for estimator in (LinearClassifier(), LinearRegressor()):
+        with pytest.raises(InputError, match=r"block of X has shape \(499, 6\), but the Dask array declares"):
+            estimator.fit(short, y)
+
+
 def test_a_worker_killed_during_the_fit(client, small_tasks):
     X, y = numeric(60_000)
     victims = []

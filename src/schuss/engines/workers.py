@@ -43,6 +43,7 @@ class Workers:
         self._started: weakref.WeakValueDictionary[Any, _Started] = weakref.WeakValueDictionary()
         self._unsent: Graph = {}
         self._spent: list[Any] = []
+        self._checks: list[Remote] = []
         self._released_at = time.monotonic()
 
     def close(self) -> None:
@@ -67,8 +68,7 @@ class Workers:
         from distributed import KilledWorker
 
         try:
-            futures = self._submit(graph, keys)
-            results = self.client.gather(futures)
+            results = self._gather(self._submit(graph, keys))
         except KilledWorker as error:
             raise ClusterError(
                 "Several workers died on one partition, most likely for lack of memory. "
@@ -81,7 +81,16 @@ class Workers:
             ) from error
         if time.monotonic() > self._released_at + _RELEASE_SECONDS:
             self._spent, self._released_at = [], time.monotonic()
-        return list(results)
+        return results
+
+    def _gather(self, futures: list[Any]) -> list[Any]:
+        checks, self._checks = [check.future for check in self._checks], []
+        self._spent += checks
+        try:
+            return list(self.client.gather(futures + checks)[: len(futures)])
+        except Exception:
+            self.client.gather(checks)  # A failed check names the cause of other errors.
+            raise
 
     def _submit(self, graph: Graph, keys: list[Any]) -> list[Any]:
         graph, self._unsent = self._unsent | graph, {}
@@ -102,6 +111,10 @@ class Workers:
     def start(self, name: str, function: Callable[..., Any], inputs: Inputs) -> list[Remote]:
         """Call `function` on each tuple of inputs, and leave the results where they are. It does not wait."""
         return self._launch(self._graph(name, function, inputs))
+
+    def check(self, name: str, function: Callable[..., None], inputs: Inputs) -> None:
+        """Like `start`, for a function that only raises. The next sum passes its error on."""
+        self._checks += self.start(name, function, inputs)
 
     def _launch(self, graph: Graph) -> list[Remote]:
         if self.client is None:

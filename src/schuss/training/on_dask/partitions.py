@@ -1,6 +1,7 @@
 """Dask arrays and DataFrames as partitions whose rows line up."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -95,19 +96,25 @@ def _pieces(workers: Workers, persisted: Any) -> list[Remote]:
     return list(compute(*delayed) if workers.client is None else workers.client.compute(delayed))
 
 
-def _shape(piece: Any) -> list[Shape]:
-    return [piece.shape]
+def _length(piece: Any) -> list[int]:
+    return [piece.shape[0]]
+
+
+def _check_piece(name: str, row_shape: Shape, piece: Any, rows: Any) -> None:
+    _check_declared(name, piece.shape, (rows, *row_shape))
 
 
 def _lengths(workers: Workers, collections: dict[str, Any], pieces: dict[str, list[Remote]]) -> dict[str, list[int]]:
-    shapes = iter(workers.add("shape", _shape, [(piece,) for name in collections for piece in pieces[name]]))
+    """Declared lengths are checked along with the next sum. Only the others cost a round trip."""
     lengths = {}
-    for name, collection in collections.items():
-        found = [next(shapes) for _ in pieces[name]]
-        if is_array(collection):
-            for shape, rows in zip(found, collection.chunks[0], strict=True):
-                _check_declared(name, shape, (rows, *collection.shape[1:]))
-        lengths[name] = [shape[0] for shape in found]
+    for name, array in collections.items():
+        if is_array(array):
+            declared = zip(pieces[name], array.chunks[0], strict=True)
+            workers.check("shape", partial(_check_piece, name, array.shape[1:]), list(declared))
+            lengths[name] = list(array.chunks[0])
+    if unknown := [name for name in collections if name not in lengths or np.isnan(lengths[name]).any()]:
+        found = iter(workers.add("length", _length, [(piece,) for name in unknown for piece in pieces[name]]))
+        lengths |= {name: [next(found) for _ in pieces[name]] for name in unknown}
     return lengths
 
 

@@ -1,10 +1,11 @@
 """Numba's flags and disk cache, set in one place."""
 
+import gc
 import hashlib
 import pickle
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -53,6 +54,19 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError, EOFError, pickle.UnpicklingError):
             super().save_overload(sig, data)
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Compiling makes so many objects that the garbage collector would take a tenth of the time."""
+    with global_compiler_lock:
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if was_enabled:
+                gc.enable()
 
 
 def once(factory: Function) -> Function:
@@ -104,4 +118,5 @@ def kernel(function: Function, *variant: object) -> Function:
     compiled = numba.njit(nogil=True, **_FLAGS)(function)
     with suppress(RuntimeError):  # No folder is writable.
         compiled._cache = _Cache(function)
+    compiled.compile = _without_collection()(compiled.compile)
     return cast(Function, compiled)

@@ -12,6 +12,7 @@ from schuss.kernels.compiler import helper
 from schuss.kernels.lanes import WIDTH, load, prefetch, repeat, splat, store, total, where_nonzero
 
 Array = Any
+_HEAD = 32 * WIDTH
 
 
 @helper
@@ -137,15 +138,17 @@ def distance(X: Array, row: int, centre: Array, precision: Array) -> float:
 @helper
 def fetch(X: Array, row: int) -> None:
     """Start loading the head of a row; the processor follows a longer one by itself."""
-    for j in range(0, min(X.shape[1] + WIDTH - 1, 32 * WIDTH), WIDTH):
+    for j in range(0, min(X.shape[1] + WIDTH - 1, _HEAD), WIDTH):
         prefetch(X, row * X.shape[1] + j)
 
 
 @helper
 def fetch_rest(X: Array, ids: Array, count: int) -> None:
     """For a pass without an accumulation: the next rows that the product does not fetch."""
-    for i in range(count // 2, count):
-        fetch(X, ids[count + i])
+    d = X.shape[1]
+    for i in range(count + count // 2, 2 * count):
+        for j in range(0, min(d, _HEAD), WIDTH):
+            prefetch(X, ids[i] * d + j)
 
 
 @helper
@@ -162,11 +165,6 @@ def spread(X: Array, row: int, columns: Array, shift: Array, scale: Array, root:
 
 
 @helper
-def _add_to(table: Array, position: int, values: Any) -> None:
-    store(table, position, WIDTH, load(table, position, WIDTH) + values)
-
-
-@helper
 def add_products(tile: Array, count: int, left: int, top: int, gram: Array) -> None:
     """Add one 8 × 8 square of tile[:count]ᵀ·tile[:count] to `gram`. Both are padded to whole vectors."""
     d = len(gram)
@@ -178,11 +176,6 @@ def add_products(tile: Array, count: int, left: int, top: int, gram: Array) -> N
         s4, s5 = s4 + x * repeat(tile, at + 4), s5 + x * repeat(tile, at + 5)
         s6, s7 = s6 + x * repeat(tile, at + 6), s7 + x * repeat(tile, at + 7)
     at = top * d + left
-    _add_to(gram, at, s0)
-    _add_to(gram, at + d, s1)
-    _add_to(gram, at + 2 * d, s2)
-    _add_to(gram, at + 3 * d, s3)
-    _add_to(gram, at + 4 * d, s4)
-    _add_to(gram, at + 5 * d, s5)
-    _add_to(gram, at + 6 * d, s6)
-    _add_to(gram, at + 7 * d, s7)
+    for products in (s0, s1, s2, s3, s4, s5, s6, s7):
+        store(gram, at, WIDTH, load(gram, at, WIDTH) + products)
+        at += d

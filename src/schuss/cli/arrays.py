@@ -17,7 +17,7 @@ from schuss.training.dataset import in_memory
 from schuss.training.from_files.checkpoint import Checkpoint
 from schuss.training.from_files.files import Files
 from schuss.training.from_files.loading import Loaded
-from schuss.training.from_files.scoring import Scored
+from schuss.training.from_files.scoring import Scored, target_of
 
 Names = dict[str, Any]  # The variable, or None, for each of the roles below.
 _ROLES = ("target", "weight", "offset")
@@ -50,10 +50,7 @@ def scored_arrays(model: Model, files: Files, labelled: bool) -> Scored:
     if not labelled:
         offset = names["offset"] and number_column(vectors[names["offset"]], names["offset"])
         return Scored(model.scores(X, offset))
-    if model.classes is None and len(model.params) > 1:
-        raise InputError(f"The model has {len(model.params)} targets, but a file can give only one.")
-    target = Target(names["target"], None if model.classes is None else tuple(model.classes.tolist()))
-    X, rows = _labelled(X, vectors, target, names)
+    X, rows = _labelled(X, vectors, target_of(model, names["target"], labelled), names)
     y = rows.y.astype(np.float64)[:, None]
     return Scored(model.scores(X, rows.offset), y, rows.weight, unlabelled=rows.unlabelled, offset=rows.offset)
 

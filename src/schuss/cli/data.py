@@ -8,6 +8,7 @@ from typing import Any
 from schuss.cli import arrays
 from schuss.cli.options import Training, given
 from schuss.cli.settings import Request
+from schuss.cli.terminal import note
 from schuss.errors import InputError
 from schuss.model.fitted import Model
 from schuss.report.scores import Scorecard
@@ -89,7 +90,7 @@ def _column_types(entries: list[str]) -> dict[str, str]:
 
 def scores_of(model: Model, files: Files, labelled: bool, keep: Sequence[str] = ()) -> Iterator[Scored]:
     if not _holds_arrays(files):
-        return scored_batches(model, files, labelled=labelled, keep=keep)
+        return scored_batches(model, files, labelled=labelled, keep=keep, on_note=note)
     if keep:
         raise InputError("--keep names the columns of a table, and an .npz or .mat file has none.")
     return iter([arrays.scored_arrays(model, files, labelled)])

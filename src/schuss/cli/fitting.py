@@ -15,7 +15,7 @@ from schuss.cli.data import Status, find_training_files, load_training_data, nam
 from schuss.cli.options import Training
 from schuss.cli.outputs import check_outputs
 from schuss.cli.settings import numbers, read_request
-from schuss.cli.terminal import progress, say, show, show_json, show_table
+from schuss.cli.terminal import note, progress, say, show, show_json, show_table
 from schuss.data.labels import Labels, numbers_in
 from schuss.errors import InputError, SchussError
 from schuss.model.file import load_model
@@ -152,8 +152,8 @@ def _of_known_classes(held: Held, classes: Labels, known: Labels, notes: list[st
 
 
 def _show(found: Findings, model: Model, options: FitOptions) -> None:
-    for note in found["notes"]:
-        say(f"Note: {note}")
+    for sentence in found["notes"]:
+        note(sentence)
     for warning in found["warnings"]:
         say(f"Warning: {warning}")
     if options.json:

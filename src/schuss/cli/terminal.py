@@ -14,6 +14,10 @@ def say(message: object) -> None:
     print(inert(message), file=sys.stderr)
 
 
+def note(sentence: str) -> None:
+    say(f"Note: {sentence}")
+
+
 def show(line: str = "") -> None:
     print(inert(line))
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -21,7 +22,7 @@ from schuss.tables.notation import (
     find_decimal_marks,
     is_plainly_numeric,
 )
-from schuss.tables.rows import is_blank, may_have_blank_rows, without_blank_rows
+from schuss.tables.rows import TOTAL, is_blank, may_have_blank_rows, without_blank_rows
 from schuss.tables.table_file import TableFile
 
 _NULLS = sorted({pad + word for gap in GAPS for word in (gap, gap.upper()) for pad in ("", " ")})
@@ -51,7 +52,6 @@ class DelimitedFile(TableFile):
         self.offset += len("".join(lines[: [0, *ends][layout.start]]).encode())
         self.names, self.notes = list(layout.columns), layout.notes
         self.has_header, self.separator = layout.header is not None, self.dialect.separator
-        self.may_have_totals = True
         body = [row for row in rows[layout.start :] if len(row) == layout.width and row != layout.header]
         fields = list(zip(*body[:_SAMPLE_ROWS], strict=True)) or [()] * layout.width
         self._find_types({column: fields[position] for column, position in layout.columns.items()})
@@ -100,12 +100,11 @@ class DelimitedFile(TableFile):
             self._cut_footer(block)
         positions = [self.layout.columns[name] for name in names]
         margins = sorted(set(range(self.layout.width)).difference(self.layout.columns.values()))
-        try:
+        may_have_totals = is_last and self._may_end_in_totals(block)
+        with suppress(pa.ArrowInvalid):  # A cell that is no plain number; the schema will say what to make of it.
             table = self._read(block, positions + margins, {self.layout.columns[name] for name in numeric})
-            if not may_have_blank_rows(table, self.layout.header, positions + margins):
+            if not (may_have_totals or may_have_blank_rows(table, self.layout.header, positions + margins)):
                 return self._named(table, names), 0
-        except pa.ArrowInvalid:
-            pass  # A cell that is no plain number; the schema will say what to make of it.
         try:
             cells = self._read(block, range(self.layout.width), set())
         except pa.ArrowInvalid as error:
@@ -113,9 +112,14 @@ class DelimitedFile(TableFile):
                 raise blocks.encoding_error(self.source.name, self.options.encoding) from error
             raise InputError(f"Cannot read {self.source.name}: {error}") from error
         filled = without_blank_rows(cells, self.layout.header)
-        table = self._named(filled.select(positions + margins), names)
+        rows = self.without_totals(filled) if may_have_totals else filled
+        table = self._named(rows.select(positions + margins), names)
         columns = [self._restore(name, table[name]) if name in numeric else table[name] for name in names]
         return pa.table(columns, names), len(cells) - len(filled)
+
+    def _may_end_in_totals(self, block: bytearray) -> bool:
+        end = len(block.rstrip(f' \t\r\n\x1a"{self.separator}'.encode()))
+        return bool(TOTAL.search(block[blocks.last_line_end(block, end) : end].decode(errors="replace")))
 
     def _restore(self, name: str, column: Any) -> Any:
         floats = as_floats_if_possible(commas_to_points(column) if name in self.comma_names else column)

@@ -9,13 +9,11 @@ import pyarrow as pa
 
 from schuss.errors import InputError
 from schuss.tables.arrow import Array, Table, is_number, texts, to_floats, to_text
-from schuss.tables.cells import quoted
 from schuss.tables.dates import with_year_first
 from schuss.tables.inputs import Input, Pattern, find_inputs
 from schuss.tables.names import listed, match_columns, name_key
 from schuss.tables.notation import commas_to_points
 from schuss.tables.options import Precedent, ReadOptions
-from schuss.tables.rows import totals_label
 from schuss.tables.table_file import TableFile
 
 __all__ = ["Batch", "Precedent", "ReadOptions", "TableSource", "open_table"]
@@ -115,7 +113,7 @@ class TableSource:
                 raise InputError(f"{source.name} has columns that {self.inputs[0].name} lacks: {extra}.")
             used, kept = ([file.names[p] for p in match_columns(n, file.names, source.name)] for n in (wanted, keep))
             text = {name for name in used if name_key(name) in text_keys}.union(kept)
-            for piece in _without_totals(file, file.pieces(list(dict.fromkeys(used + kept)), text)):
+            for piece in filter(len, file.pieces(list(dict.fromkeys(used + kept)), text)):
                 is_empty = False
                 yield (
                     self._respell(file, piece.select(used)).rename_columns(wanted),
@@ -144,19 +142,6 @@ def _open_file(source: Input, options: ReadOptions, like: Precedent | None) -> T
     module, reader = _READERS[options.format or shown or _SUFFIXES.get(source.suffix, "csv")]
     file: TableFile = getattr(import_module(f"schuss.tables.{module}"), reader)(source, options, like)
     return file
-
-
-def _without_totals(file: TableFile, pieces: Iterator[Table]) -> Iterator[Table]:
-    previous = None
-    for piece in filter(len, pieces):
-        if previous is not None:
-            yield previous
-        previous = piece
-    if previous is not None and file.may_have_totals and (label := totals_label(previous)):
-        file.note(f"Skipped the last row of {file.source.name}, which holds totals: {quoted(label)}.")
-        previous = previous.slice(0, len(previous) - 1)
-    if previous is not None:
-        yield previous
 
 
 def _join(pieces: list[tuple[Table, Table]], first_row: int) -> Batch:

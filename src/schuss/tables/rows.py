@@ -9,9 +9,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from schuss.tables.arrow import Array, Table, is_number, subset, text, to_numpy
+from schuss.tables.cells import GAPS
 from schuss.tables.layout import Row, is_value
 
-_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|totale|totaal|合计|合計|итого):?")
+TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|totale|totaal|合计|合計|итого):?")
 
 
 def is_blank(column: Array, written: str = "") -> NDArray[np.bool_]:
@@ -52,8 +53,9 @@ def totals_label(table: Table) -> str | None:
     """The word that marks the last row as totals, if that row has no other word and no other row has it."""
     if len(table) < 2:
         return None
-    last = [(column, column[-1].as_py()) for column in table.itercolumns() if column.type == pa.large_string()]
-    words = [(column, cell.strip()) for column, cell in last if cell and cell.strip() and not is_value(cell)]
-    if len(words) != 1 or not _TOTAL.fullmatch(words[0][1]) or is_blank(*words[0]).sum() > 1:
+    written = (column for column in table.itercolumns() if column.type == pa.large_string())
+    last = [(column, (column[-1].as_py() or "").strip()) for column in written]
+    words = [(column, cell) for column, cell in last if cell.lower() not in GAPS and not is_value(cell)]
+    if len(words) != 1 or not TOTAL.fullmatch(words[0][1]) or is_blank(*words[0]).sum() > 1:
         return None
     return str(words[0][1])

@@ -4,8 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 
 from schuss.tables.arrow import Table
+from schuss.tables.cells import quoted
 from schuss.tables.inputs import Input
 from schuss.tables.options import Precedent, ReadOptions
+from schuss.tables.rows import totals_label
 
 
 class TableFile(ABC):
@@ -20,7 +22,6 @@ class TableFile(ABC):
         self.decimal: str | None = None
         self.comma_names: set[str] = set()  # Columns whose strings have decimal commas.
         self.text_names: set[str] = set()  # Columns that start with something other than numbers.
-        self.may_have_totals = False
         self.inspect()
 
     @abstractmethod
@@ -35,3 +36,9 @@ class TableFile(ABC):
         """Record something for the user, once however often the file is read."""
         if sentence not in self.notes:
             self.notes.append(sentence)
+
+    def without_totals(self, table: Table) -> Table:
+        """The last rows of the file, less one of totals. They need every column, as any may hold its label."""
+        if label := totals_label(table):
+            self.note(f"Skipped the last row of {self.source.name}, which holds totals: {quoted(label)}.")
+        return table.slice(0, len(table) - 1) if label else table

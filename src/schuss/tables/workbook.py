@@ -40,13 +40,9 @@ class WorkbookFile(TableFile):
         rows = [[cell or "" for cell in row] for row in zip(*head.to_pydict().values(), strict=True)]
         is_placed = options.skip_rows is not None
         layout = find_layout(rows, self.source.name, header=options.header, is_placed=is_placed, like=self.like)
-        self.names, self.has_header, self.may_have_totals = (
-            list(layout.columns),
-            layout.header is not None,
-            True,
-        )
+        self.names, self.has_header = list(layout.columns), layout.header is not None
         self.notes += layout.notes
-        body = without_blank_rows(_body(book, sheet, skip + layout.start), layout.header)
+        body = self.without_totals(without_blank_rows(_body(book, sheet, skip + layout.start), layout.header))
         for position in set(range(body.num_columns)).difference(layout.columns.values()):
             if not is_blank(body.column(position)).all():
                 raise InputError(f"{self.source.name} has cells in a column that has no name and starts empty.")

@@ -1,6 +1,6 @@
 """A model's scores on files, a batch at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,13 +29,21 @@ class Scored(NamedTuple):
     offset: Floats | None = None  # One per row.
 
 
-def scored_batches(model: Model, files: Files, *, labelled: bool = False, keep: Sequence[str] = ()) -> Iterator[Scored]:
-    """One score per row; or if `labelled`, per row that has a target. Columns default to those of the fit."""
-    if labelled and model.classes is None and len(model.params) > 1:
-        raise InputError(f"The model has {len(model.params)} targets, but a file can give only one.")
+def scored_batches(
+    model: Model,
+    files: Files,
+    *,
+    labelled: bool = False,
+    keep: Sequence[str] = (),
+    on_note: Callable[[str], None] = lambda _: None,
+) -> Iterator[Scored]:
+    """One score per row; or if `labelled`, per row that has a target. Columns default to those of the fit.
+
+    After the last batch, `on_note` hears what the reader skipped or assumed.
+    """
     notes = model.notes.get("files", {})
     if not files.is_libsvm:
-        return _table_scores(model, files, notes, labelled, keep)
+        return _table_scores(model, files, notes, labelled, keep, on_note)
     check_libsvm_options(files)
     if keep:
         raise InputError("--keep names the columns of a table, and a LIBSVM file has none.")
@@ -44,7 +52,10 @@ def scored_batches(model: Model, files: Files, *, labelled: bool = False, keep: 
     return _libsvm_scores(model, files, notes, labelled)
 
 
-def _target(model: Model, name: str) -> Target:
+def target_of(model: Model, name: str, labelled: bool) -> Target:
+    """The model's target, as the column of this name."""
+    if labelled and model.classes is None and len(model.params) > 1:
+        raise InputError(f"The model has {len(model.params)} targets, but a file can give only one.")
     return Target(name, None if model.classes is None else tuple(model.classes.tolist()))
 
 
@@ -52,7 +63,7 @@ def _libsvm_scores(model: Model, files: Files, notes: dict[str, Any], labelled: 
     from schuss.tables.libsvm import libsvm_batches
 
     first = next(index for index in (files.first_index, notes.get("first_index"), 1) if index is not None)
-    target, size, row = _target(model, LIBSVM_TARGET), block_bytes(files.budget()), 1
+    target, size, row = target_of(model, LIBSVM_TARGET, labelled), block_bytes(files.budget()), 1
     for X, labels, _ in libsvm_batches(
         files.inputs,
         first_index=first,
@@ -75,14 +86,19 @@ def _cuts(rows: int, most: int) -> list[slice]:
 
 
 def _table_scores(
-    model: Model, files: Files, notes: dict[str, Any], labelled: bool, keep: Sequence[str]
+    model: Model,
+    files: Files,
+    notes: dict[str, Any],
+    labelled: bool,
+    keep: Sequence[str],
+    on_note: Callable[[str], None],
 ) -> Iterator[Scored]:
     like = Precedent.from_json(notes["precedent"]) if notes.get("precedent") else None
     source = open_table(files.inputs, files.options, like=like)
     roles = _roles(model, source.names, files, notes, labelled)
+    target, size = target_of(model, roles.target, labelled), block_bytes(files.budget())
     schema = model.schema or _plain_schema(model, [name for name in source.names if name not in roles])
     needed = roles.names if labelled else [name for name in (roles.offset, roles.exposure) if name is not None]
-    target, size = _target(model, roles.target), block_bytes(files.budget())
     row_bytes = 16 * len(model.params) + (0 if schema.is_sparse else 8 * model.n_features)
     for batch in source.batches(
         [*schema.used_names, *needed],
@@ -101,6 +117,8 @@ def _table_scores(
                 offset = roles.offsets(table, rows)
                 z = _scores(model, schema, table, len(table), rows, offset)
                 yield Scored(z, kept=batch.kept[cut], offset=offset)
+    for note in source.notes:
+        on_note(note)
 
 
 def _scores(model: Model, schema: Schema, table: Table, count: int, rows: Rows, offset: Any) -> Floats:

@@ -136,7 +136,7 @@ def test_a_matlab_file_brings_its_own_test_rows(schuss):
     assert (found["rows"], found["test"]["rows"]) == (100, 30)
     assert found["test"]["scores"]["accuracy"] == pytest.approx(expected.score(X[100:], y[100:, 0]))
     assert [int(row["prediction"]) for row in schuss("predict m d.mat").rows] == list(expected.predict(X[100:]))
-    schuss("fit d.mat --weight w", fails="no variable w or wtrain")
+    schuss("fit d.mat --weight w", fails="no variable w beside X, or wtrain")
     np.savez("contest.npz", Xtrain=X[:100], ytrain=y[:100], Xtest=X[100:])
     assert schuss("fit contest.npz --json").json["test"]["source"] is None
 

@@ -32,7 +32,7 @@ from schuss.tables.targets import infer_target, labelled_rows
         ("tables/titanic_train.csv", (891, 12), "survived", 2, ["PassengerId"]),
         ("tables/winequality-red.csv", (1599, 12), "quality", 0, []),
         ("multiclass/mnist_5k.csv.gz", (5000, 785), -1, 10, []),
-        ("multiclass/pendigits.csv.gz", (10992, 18), "class", 10, ["column0"]),
+        ("multiclass/pendigits.csv.gz", (10992, 18), "class", 10, ["unnamed0"]),
         ("text/SMSSpamCollection.gz", (5574, 2), 0, 2, []),
     ],
 )

@@ -125,7 +125,7 @@ def test_each_column_keeps_its_own_decimal_mark(write):
         ("label,text\nham,hi\nham,ok\n", ["label", "text"], 2),
         ("0,1,2\n0.5,3,1\n7,2,2\n", ["0", "1", "2"], 2),
         ("country,2023,2024\nPeru,5,3\nChad,1,7\n", ["country", "2023", "2024"], 2),
-        (",a,a\n0,5,3\n", ["column0", "a", "a_2"], 1),
+        (",a,a\n0,5,3\n", ["unnamed0", "a", "a_2"], 1),
         ("# a,b\n1,5\n", ["a", "b"], 1),
         ("|a remark\n1,5,3\n4,4,4\n", ["column0", "column1", "column2"], 2),
         ("1;2,5\n3;4,5\n", ["column0", "column1"], 2),

@@ -69,7 +69,7 @@ def _read(files: Files, part: Part, names: Names, required: Any) -> tuple[Any, T
     X, vectors = read_matrices(source, part, [name for name in names.values() if name])
     for role in required:
         if names[role] and names[role] not in vectors:
-            spelling = names[role] + ("test" if part == "test" else f" or {names[role]}train")
+            spelling = names[role] + ("test" if part == "test" else f" beside X, or {names[role]}train beside Xtrain")
             raise InputError(f"{source.name} has no variable {spelling}. Name the {role} with --{role}.")
     columns = [texts(v.tolist()) if v.dtype.kind == "U" else from_numpy(v) for v in vectors.values()]
     return X, pa.Table.from_arrays(columns, list(vectors))

@@ -26,7 +26,7 @@ def encoding_error(name: str, encoding: str | None) -> InputError:
     """The refusal of bytes that are not text."""
     return InputError(
         f"{name} is not {encoding or 'UTF-8'} text. If it is text, name its encoding: --encoding cp1252 for "
-        "most files from Windows, or --encoding utf-16 for Excel's Unicode text."
+        "most files from Windows, or --encoding utf-16 for Excel's Unicode text. If not, save it as CSV or Parquet."
     )
 
 

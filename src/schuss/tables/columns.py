@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from schuss.errors import InputError
 from schuss.tables.arrow import Array, is_moment, is_number, subset, texts, to_floats, to_numpy
-from schuss.tables.cells import VALUE_GAPS, Cells, Rows, among, fold, quoted
+from schuss.tables.cells import VALUE_GAPS, Cells, Rows, among, fold, quoted, row_number
 from schuss.tables.dates import CALENDAR, DAY, ORDERS, calendar_positions, parse_in_each_order
-from schuss.tables.numbers import parse_numbers
+from schuss.tables.numbers import is_scale, parse_numbers
 from schuss.tables.words import split_words, spread
 
 
@@ -35,13 +35,25 @@ class Spelling:
     def read(self, column: Array, name: str, rows: Rows) -> NDArray[np.float64]:
         """The column's numbers, with NaN for gaps."""
         if is_number(column.type):
-            return to_numpy(to_floats(column))
+            numbers = to_numpy(to_floats(column))
+            if is_scale(self.unit):
+                self._refuse_bare(numbers, name, rows)
+            return numbers
         cells = Cells(column)
         numbers, units = parse_numbers(cells.values, self.decimal)
+        if is_scale(self.unit):
+            self._refuse_bare(np.where(among(units, ("",)), numbers, 0)[cells.codes], name, rows)
         numbers[~among(units, ("", self.unit.encode().lower().decode()))] = np.nan
         if not self.lenient:
             _refuse_unread(cells, numbers, name, rows, f"a number in {self.unit}" if self.unit else "a number")
         return numbers[cells.codes]
+
+    def _refuse_bare(self, numbers: NDArray[np.float64], name: str, rows: Rows) -> None:
+        for spot in np.flatnonzero(np.abs(numbers) > 0):
+            raise InputError(
+                f"Column {quoted(name)} holds numbers in {quoted(self.unit)}, but row {row_number(rows, spot)} has "
+                f"a bare {numbers[spot]:g}, which could be on another scale. Write all of them in one way."
+            )
 
 
 def _unread(cells: Cells, values: NDArray[np.float64]) -> NDArray[np.bool_]:

@@ -16,6 +16,7 @@ from schuss.tables.dates import CALENDAR, CALENDAR_PARTS, ORDERS
 from schuss.tables.names import listed, name_key
 from schuss.tables.profile import Profile
 from schuss.tables.readings import (
+    MANY_VALUES,
     Readable,
     ambiguous_date,
     best_numbers,
@@ -44,10 +45,10 @@ def is_id_name(name: str) -> bool:
 
 
 def may_be_id_name(name: str) -> bool:
-    """Whether the name says so once the numbers turn out to be all different: PID, customerid."""
+    """Whether the name says so once the numbers turn out to be all different: PID, customerid, a saved row index."""
     key = name_key(name)
     is_word = _WORD_IN_ID.search(key) and key not in ("pid", "uid", "tid") and not re.search("[nc]tid$", key)
-    return is_id_name(name) or (key.endswith("id") and not is_word)
+    return is_id_name(name) or (key.endswith("id") and not is_word) or key in ("index", "level0", "unnamed0")
 
 
 class Inference:
@@ -101,7 +102,12 @@ class Inference:
 
     def _add_guessed(self, name: str, profile: Profile) -> None:
         numbers = best_numbers(profile)
-        if profile.categorical and not _is_prose(profile):
+        if 2 * profile.lists > profile.filled and _repeated_share(profile) < 0.7:
+            raise InputError(
+                f"Column {quoted(name)} holds lists of numbers. Give each number a column of its own, drop the "
+                f"column, or give {type_option(name, 'text')} if the numbers are tags."
+            )
+        if profile.categorical and not _is_only_compressed(profile, numbers):
             self._add_category(name, profile)
         elif self.find_ids and self._is_row_number(name, profile, numbers):
             self._leave_out(name, "identifiers")
@@ -239,6 +245,17 @@ def _is_prose(profile: Profile) -> bool:
         return repeated < 0.7 or len(profile.levels) > (10 if words >= 6 else 1000)
     # Short phrases that never repeat are text if their words do repeat.
     return words >= 1.9 and repeated < 0.05 and 0 < len(profile.words) < profile.filled / 2
+
+
+def _is_only_compressed(profile: Profile, numbers: Readable) -> bool:
+    """Whether a categorical type merely saves space: for prose, identifiers, or many dates or measurements."""
+    if _is_prose(profile):
+        return True
+    if len(profile.levels) <= MANY_VALUES:
+        return False
+    are_measurements = not numbers.strays and profile.whole < numbers.cells
+    are_dates = any(not Readable(profile, order).strays for order in ORDERS)
+    return are_measurements or are_dates or _repeated_share(profile) < 0.05
 
 
 def _is_code(name: str, profile: Profile) -> bool:

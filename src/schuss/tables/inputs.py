@@ -14,6 +14,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import unquote
 
 from schuss.errors import InputError
 
@@ -63,6 +64,12 @@ class Input:
             with codec.open(stored, "rb") if codec else stored as stream:
                 yield stream
 
+    @property
+    def partition(self) -> dict[str, str]:
+        """The cells that folders such as city=Oslo hold for all rows, as Spark, Dask and pandas write them."""
+        pairs = (folder.split("=", 1) for folder in (self.path.parent.parts if self.path else ()) if "=" in folder)
+        return {unquote(key): "" if cell == "__HIVE_DEFAULT_PARTITION__" else unquote(cell) for key, cell in pairs}
+
     def head(self, size: int) -> bytes:
         """The first bytes, decompressed."""
         with self.open() as stream:
@@ -88,7 +95,8 @@ def _expand(pattern: Pattern) -> list[Input]:
         return [Input(None)]
     written = os.path.expanduser(pattern)  # noqa: PTH111  Path's version raises on a name like ~draft.csv.
     if os.path.isdir(written):  # noqa: PTH112
-        example = str(Path(written) / "*.csv")
+        inside = next(Path(written).rglob("[!._]*.*"), Path("data.csv"))
+        example = str(Path(written, "**", f"*{inside.suffix}"))
         raise InputError(f"{written} is a folder. Name a file, or several with a pattern such as {example!r}.")
     if os.path.exists(written):  # noqa: PTH110
         return [Input(Path(written))]

@@ -13,6 +13,7 @@ from schuss.errors import InputError
 from schuss.tables import blocks, limits
 from schuss.tables.arrow import Table, texts
 from schuss.tables.cells import quoted
+from schuss.tables.names import name_key
 from schuss.tables.notation import as_floats_if_possible, is_plainly_numeric
 from schuss.tables.table_file import TableFile
 
@@ -44,10 +45,17 @@ class JsonLinesFile(TableFile):
 
     def _add_columns(self, records: list[Record]) -> None:
         found: dict[str, list[Any]] = {}
+        spellings = {name_key(key): key for key in self.types}
         for record in records:
             for key, value in record.items():
-                if key not in self.types:
-                    found.setdefault(key, []).extend(() if value is None else (value,))
+                if key in self.types:
+                    continue
+                if key not in found and (twin := spellings.setdefault(name_key(key), key)) not in record:
+                    raise InputError(
+                        f"{self.source.name} has the key {quoted(twin)} in some rows and {quoted(key)} in others. "
+                        "Spell it in one way."
+                    )
+                found.setdefault(key, []).extend(() if value is None else (value,))
         limits.check_width(len(self.types) + len(found), self.source.name)
         for name, values in found.items():
             kinds = set(map(type, values))
@@ -124,5 +132,6 @@ def _flatten(record: Record, prefix: str = "") -> Record:
 
 def _as_text(value: Any) -> str:
     if isinstance(value, list):
-        return " ".join(map(_as_text, value))
+        items = " ".join(map(_as_text, value))
+        return f"[{items}]" if any(isinstance(item, _Number | list) for item in value) else items
     return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

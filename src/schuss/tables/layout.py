@@ -178,7 +178,7 @@ def _name_columns(names: Row, body: list[Row], layout: Layout) -> dict[str, int]
     columns: dict[str, int] = {}
     taken, copies = set(cells), Counter[str]()
     for place, position in enumerate(_used_fields([names, *body], layout.width)):
-        name = written = cells[position] or f"column{place}"
+        name = written = cells[position] or f"unnamed{place}"
         while name in columns or (name in taken and name != cells[position]):
             copies[written] += 1
             name = f"{written}_{copies[written] + 1}"

@@ -121,11 +121,13 @@ def _vector(array: Any, name: str, shape: tuple[int, int]) -> NDArray[Any]:
     vector = (array if isinstance(array, np.ndarray) else _checked_sparse(array, name).toarray()).ravel()
     if vector.dtype == object:  # A MATLAB cell array.
         vector = np.array([cell.item() for cell in vector])
-    if vector.dtype.kind in "SU":
+    if vector.dtype.kind == "S":
+        vector = np.strings.decode(vector)
+    if vector.dtype.kind == "U":
         return np.strings.rstrip(vector.astype(str))  # MATLAB pads the rows of a character matrix.
     if vector.dtype.kind not in "biuf":
         raise InputError(f"{name} must hold real numbers or text, not {vector.dtype}.")
-    return vector.astype(vector.dtype.newbyteorder("="), copy=False)
+    return vector.astype(np.float64 if vector.itemsize > 8 else vector.dtype.newbyteorder("="), copy=False)
 
 
 def _opened(stream: IO[bytes]) -> AbstractContextManager[_Variables]:

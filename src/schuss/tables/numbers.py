@@ -1,5 +1,7 @@
 """Numbers as people write them: 1,234.5 and 1.234,5, (12), $5, 7 kg."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,6 +21,11 @@ _DIGITS = {
 # Ranges, because RE2 takes milliseconds to compile a repeated Unicode class.
 _CURRENCY = "$¢£¥₠-⃀"
 _LETTER = "a-zA-Z%°À-ӿ一-鿿"
+
+
+def is_scale(unit: str) -> bool:
+    """Whether this may be a factor rather than a unit: 5k is not 5, and 15% may be 0.15."""
+    return re.fullmatch(rf"(?i)[{_CURRENCY}]?(%|[kmb]|[mb]n)", unit) is not None
 
 
 def number_pattern(decimal: str) -> str:

@@ -27,6 +27,7 @@ from schuss.tables.words import UNSPACED, split_words, word_counts
 MARKS = (".", ",")
 LONGEST_LEVEL = 250  # Bytes. Longer cells count only through their words.
 _UNITS_TRACKED = 8
+_NUMBER_LIST = r"^\[[\s\[]*[-+.]*\d([-+.,\d\seE\[\]]|(?i:nan|none|null))*\]$"
 
 Example = tuple[int, str]  # A row's number and its cell.
 Way = tuple[str, str | None]  # A decimal mark or date order, and the unit; None for the unreadable cells.
@@ -53,6 +54,7 @@ class Profile:
     vague: int = 0  # Filled cells such as "unknown", which are gaps if the column holds numbers or dates.
     typed: int = 0  # Filled cells that arrived as numbers or dates and whose text is not counted.
     categorical: int = 0  # Filled cells that arrived with a categorical type.
+    lists: int = 0  # Cells such as [0.5, 2].
     whole: int = 0  # Cells with a whole number; exact only if that is all of them.
     squares: float = 0.0  # The sum of their squares.
     word_count: float = 0.0
@@ -139,6 +141,7 @@ def _profile_cells(cells: Cells, rows: Rows) -> Profile:
     profile = Profile(
         filled=int(counts.sum()),
         vague=int(counts[vague].sum()),
+        lists=int(counts[matches(values, _NUMBER_LIST)].sum()),
         word_count=_sum_of_products(word_counts(values), counts),
         levels=Tally.of(subset(values, short), counts[short]),
         words=_count_words(subset(values, phrases), counts[phrases]),

@@ -8,7 +8,7 @@ from importlib import import_module
 import pyarrow as pa
 
 from schuss.errors import InputError
-from schuss.tables.arrow import Array, Table, is_number, texts, to_floats, to_text
+from schuss.tables.arrow import Array, Table, is_number, text, texts, to_floats, to_text
 from schuss.tables.dates import with_year_first
 from schuss.tables.inputs import Input, Pattern, find_inputs
 from schuss.tables.names import listed, match_columns, name_key
@@ -59,7 +59,9 @@ class TableSource:
         self.inputs, self.options = inputs, options
         self._date_order = options.date_order or (like.date_order if like else None)
         self._first = _open_file(inputs[0], options, like)
-        self.names, self.has_header = self._first.names, self._first.has_header
+        self.has_header = self._first.has_header
+        self._folder_names = _folder_names(inputs, self._first, like)
+        self.names = self._first.names + self._folder_names
         self.notes = list(self._first.notes)
 
     def precedent(self, target: str | None = None) -> Precedent:
@@ -108,12 +110,14 @@ class TableSource:
         is_empty = True
         for place, source in enumerate(self.inputs):
             file = _open_file(source, self.options, self.precedent()) if place else self._first
-            if columns is None and len(file.names) > len(wanted):
-                extra = listed([name for name in file.names if name not in set(wanted)])
+            folders = {name: cell for name, cell in source.partition.items() if name in self._folder_names}
+            names = list(dict.fromkeys([*file.names, *folders]))
+            if columns is None and len(names) > len(wanted):
+                extra = listed([name for name in names if name not in set(wanted)])
                 raise InputError(f"{source.name} has columns that {self.inputs[0].name} lacks: {extra}.")
-            used, kept = ([file.names[p] for p in match_columns(n, file.names, source.name)] for n in (wanted, keep))
-            text = {name for name in used if name_key(name) in text_keys}.union(kept)
-            for piece in filter(len, file.pieces(list(dict.fromkeys(used + kept)), text)):
+            used, kept = ([names[p] for p in match_columns(n, names, source.name)] for n in (wanted, keep))
+            as_written = {name for name in used if name_key(name) in text_keys}.union(kept)
+            for piece in _with_folders(file, list(dict.fromkeys(used + kept)), as_written, folders):
                 is_empty = False
                 yield (
                     self._respell(file, piece.select(used)).rename_columns(wanted),
@@ -138,10 +142,33 @@ class TableSource:
 
 def _open_file(source: Input, options: ReadOptions, like: Precedent | None) -> TableFile:
     start = source.head(4096)
+    if start[257:262] == b"ustar" or (start.startswith(b"PK\3\4") and source.suffix == ".zip"):
+        raise InputError(f"{source.name} is an archive. Unpack it, and name the table in it.")
     shown = next((name for name, signature in _SIGNATURES.items() if re.match(signature, start)), None)
     module, reader = _READERS[options.format or shown or _SUFFIXES.get(source.suffix, "csv")]
     file: TableFile = getattr(import_module(f"schuss.tables.{module}"), reader)(source, options, like)
     return file
+
+
+def _folder_names(inputs: list[Input], first: TableFile, like: Precedent | None) -> list[str]:
+    """The columns that folders such as city=Oslo stand for: those that differ, here or in training."""
+    if not first.has_header:
+        return []
+    return [
+        name
+        for name, cell in inputs[0].partition.items()
+        if name not in first.names
+        and ((like and name in like.names) or any(other.partition.get(name, cell) != cell for other in inputs))
+    ]
+
+
+def _with_folders(file: TableFile, names: list[str], as_text: set[str], folders: dict[str, str]) -> Iterator[Table]:
+    own = set(file.names)
+    # Some column must be read, to count the rows.
+    for piece in filter(len, file.pieces([name for name in names if name in own] or file.names[:1], as_text)):
+        for name in folders.keys() - own:
+            piece = piece.append_column(name, pa.repeat(text(folders[name]), len(piece)))
+        yield piece
 
 
 def _join(pieces: list[tuple[Table, Table]], first_row: int) -> Batch:

@@ -8,10 +8,10 @@ from schuss.errors import InputError
 from schuss.tables.arrow import matches
 from schuss.tables.cells import VALUE_GAPS, among, quoted
 from schuss.tables.dates import NEEDS_ORDER, ORDERS, parse_dates
-from schuss.tables.numbers import parse_numbers
+from schuss.tables.numbers import is_scale, parse_numbers
 from schuss.tables.profile import MARKS, Example, Profile, Reading
 
-_MANY_VALUES = 20
+MANY_VALUES = 20
 
 
 def type_option(name: str, kind: str) -> str:
@@ -60,7 +60,7 @@ class Readable:
             return bool(self.strays <= self.cells / 20)
         # A few numbers and a word that is no slip, such as 0, 1, 2, 3+, are levels.
         is_level = len(words) and words.max() >= max(3, profile.filled / 100)
-        return bool(read.sum() > _MANY_VALUES or not is_level)
+        return bool(read.sum() > MANY_VALUES or not is_level)
 
     def stray_message(self, name: str) -> str:
         """What the column holds and which cell does not fit."""
@@ -81,14 +81,16 @@ def best_numbers(profile: Profile) -> Readable:
 
 def _is_unit(profile: Profile, reading: Reading) -> bool:
     """Letters in a few cells are slips (12a); after a few repeated numbers they make labels (4G, 5G)."""
-    are_labels = 0 < len(profile.levels) <= min(_MANY_VALUES / 2, profile.filled / 3)
+    are_labels = 0 < len(profile.levels) <= min(MANY_VALUES / 2, profile.filled / 3)
     return reading.cells >= (profile.filled - profile.vague) / 2 and not are_labels
 
 
 def mixes_units(profile: Profile) -> list[str]:
     """The units of a column of many measurements, such as 5 kg and 300 g, if it has several."""
     by_unit = {unit: reading.cells for (way, unit), reading in profile.readings.items() if way == "." and unit}
-    is_measured = sum(by_unit.values()) >= 0.9 * profile.filled and len(profile.levels) > _MANY_VALUES
+    if by_unit and all(map(is_scale, by_unit)) and (bare := profile.readings.get((".", ""))):
+        by_unit["none"] = bare.cells
+    is_measured = sum(by_unit.values()) >= 0.9 * profile.filled and len(profile.levels) > MANY_VALUES
     return sorted(by_unit) if is_measured and len(by_unit) > 1 else []
 
 

@@ -82,7 +82,8 @@ class Schema:
             wanted = set(self.used_names)
             check_distinct([name for name in table.names if name in wanted])
             positions = match_columns(self.used_names, table.names, known=self.input_names)
-        numbers = table.numbers(positions and positions[: len(self.number_names)])
+        has_units = any(spelling.unit for spelling in self.spellings.values())  # Bare numbers may not suit them.
+        numbers = None if has_units else table.numbers(positions and positions[: len(self.number_names)])
         if numbers is not None and not self.with_gaps and not self.columns and _finite_sums(numbers) is not None:
             return numbers
         from schuss.tables.assembly import assemble

@@ -19,10 +19,13 @@ class TableFile(ABC):
         self.notes: list[str] = []
         self.has_header = True
         self.separator: str | None = None
-        self.decimal: str | None = None
+        # A mark that went with a separator says nothing about other formats.
+        self.decimal = options.decimal or (like.decimal if like and like.separator is None else None)
         self.comma_names: set[str] = set()  # Columns whose strings have decimal commas.
         self.text_names: set[str] = set()  # Columns that start with something other than numbers.
         self.inspect()
+        if self.decimal == "," and self.separator is None:
+            self.comma_names = set(self.names)
 
     @abstractmethod
     def inspect(self) -> None:

@@ -11,6 +11,7 @@ from schuss.errors import InputError, import_extra
 from schuss.tables.arrow import Table, flat, from_numpy, matches, to_numpy, to_text
 from schuss.tables.cells import quoted
 from schuss.tables.layout import find_layout
+from schuss.tables.merged_cells import unmerged
 from schuss.tables.names import listed, name_key
 from schuss.tables.notation import find_decimal_marks
 from schuss.tables.numbers import PLAIN, parse_numbers
@@ -28,33 +29,34 @@ class WorkbookFile(TableFile):
         with self.source.open() as stream:
             content = stream.read()
         try:
-            self._load(fastexcel.read_excel(content))
+            self._load(fastexcel.read_excel(content), content)
         except fastexcel.FastExcelError as error:
             reason = str(error).splitlines()[0]
             raise InputError(f"Cannot read {self.source.name} as a workbook: {reason}") from error
 
-    def _load(self, book: Any) -> None:
+    def _load(self, book: Any, content: bytes) -> None:
         options, skip = self.options, self.options.skip_rows or 0
         sheet = self._choose_sheet(book)
-        head = _cells(book, sheet, skip, n_rows=_SAMPLE_ROWS, dtypes="string")
+        start = book.load_sheet(sheet, header_row=None, skip_rows=skip, n_rows=_SAMPLE_ROWS, dtypes="string")
+        head = _as_table(start)
         rows = [[cell or "" for cell in row] for row in zip(*head.to_pydict().values(), strict=True)]
         is_placed = options.skip_rows is not None
         layout = find_layout(rows, self.source.name, header=options.header, is_placed=is_placed, like=self.like)
         self.names, self.has_header = list(layout.columns), layout.header is not None
         self.notes += layout.notes
-        body = self.without_totals(without_blank_rows(_body(book, sheet, skip + layout.start), layout.header))
+        body = _body(book, sheet, skip + layout.start)
+        if any(column.null_count for column in body.itercolumns()):
+            body = unmerged(body, content, sheet, skip + layout.start, start.selected_columns[0].absolute_index)
+        body = self.without_totals(without_blank_rows(body, layout.header))
         for position in set(range(body.num_columns)).difference(layout.columns.values()):
             if not is_blank(body.column(position)).all():
                 raise InputError(f"{self.source.name} has cells in a column that has no name and starts empty.")
         self.table = body.select(list(layout.columns.values())).rename_columns(self.names)
         written = [name for name in self.names if self.table[name].type == pa.large_string()]
-        self._find_commas({name: [row[layout.columns[name]] for row in rows[layout.start :]] for name in written})
+        if not self.decimal:
+            self._find_commas({name: [row[layout.columns[name]] for row in rows[layout.start :]] for name in written})
 
     def _find_commas(self, sample: dict[str, list[str]]) -> None:
-        self.decimal = self.options.decimal
-        if self.decimal:
-            self.comma_names = set(sample) if self.decimal == "," else set()
-            return
         marks = find_decimal_marks(sample, None, None, self.source.name)[1]
         self.comma_names = {name for name, mark in marks.items() if mark == ","}
         for name in self.comma_names:
@@ -104,7 +106,11 @@ def _body(book: Any, sheet: str, skip: int) -> Table:
 
 
 def _cells(book: Any, sheet: str, skip: int, **options: Any) -> Table:
-    table = pa.Table.from_batches([book.load_sheet(sheet, header_row=None, skip_rows=skip, **options).to_arrow()])
+    return _as_table(book.load_sheet(sheet, header_row=None, skip_rows=skip, **options))
+
+
+def _as_table(sheet: Any) -> Table:
+    table = pa.Table.from_batches([sheet.to_arrow()])
     is_text = (pa.types.is_string(kind) or pa.types.is_null(kind) for kind in table.schema.types)
     columns = [to_text(column) if wanted else column for column, wanted in zip(table.columns, is_text, strict=True)]
     return pa.table(columns, table.column_names)

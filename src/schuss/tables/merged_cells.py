@@ -1,0 +1,40 @@
+"""Cells of an xlsx sheet that are merged down a column. The file stores their value in the top one alone."""
+
+import io
+import re
+import zipfile
+from collections import defaultdict
+from xml.etree import ElementTree
+
+import numpy as np
+
+from schuss.tables.arrow import Table, from_numpy
+
+_RANGE = re.compile(rb'mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
+
+
+def unmerged(table: Table, content: bytes, sheet: str, first_row: int, first_column: int) -> Table:
+    """The table with each merged value in all its rows. Its corner is at this place of the sheet, from 0."""
+    sources: dict[int, np.ndarray] = defaultdict(lambda: np.arange(len(table)))
+    for letters, first, last in _RANGE.findall(_sheet_xml(content, sheet)):
+        number = sum((letter - ord("@")) * 26**place for place, letter in enumerate(reversed(letters)))
+        position, top = number - 1 - first_column, int(first) - 1 - first_row
+        if 0 <= position < table.num_columns and top >= 0:
+            sources[position][top : int(last) - first_row] = top
+    for position, rows in sources.items():
+        table = table.set_column(position, table.column_names[position], table.column(position).take(from_numpy(rows)))
+    return table
+
+
+def _sheet_xml(content: bytes, sheet: str) -> bytes:
+    """Nothing for the other kinds of workbook."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+            links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+            entry = {entry.get("name"): entry.attrib for entry in book.iterfind(".//{*}sheet")}[sheet]
+            link = next(value for key, value in entry.items() if key.endswith("}id"))
+            path = {entry.get("Id"): entry.attrib["Target"] for entry in links}[link]
+            return archive.read(path[1:] if path.startswith("/") else f"xl/{path}")
+    except (zipfile.BadZipFile, KeyError, ElementTree.ParseError):
+        return b""

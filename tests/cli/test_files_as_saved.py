@@ -144,3 +144,12 @@ def test_an_archive_is_named_as_one(schuss, houses, name):
 def test_npz_labels_of_rarer_types(schuss, y, classes):
     np.savez("rows.npz", X=np.arange(20), y=np.tile(y, 10))
     assert schuss("fit rows.npz --json").json["classes"] == classes
+
+
+def test_gaps_without_indicators_become_the_mean(fit):
+    rng = np.random.default_rng(0)
+    features = pd.DataFrame(rng.normal(size=(50, 8)), columns=[*"abcdefgh"]).mask(np.eye(50, 8, dtype=bool))
+    rows = features.assign(price=rng.normal(size=50))
+    rows.to_csv("gaps.csv", index=False)
+    rows.fillna(rows.mean()).to_csv("filled.csv", index=False)
+    assert fit("gaps.csv") == fit("filled.csv")

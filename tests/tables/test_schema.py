@@ -395,3 +395,17 @@ def test_a_damaged_schema_is_refused_or_still_consistent():
         assert matrix.shape == (1, len(schema.feature_names))
         assert np.isfinite(matrix).all()
     assert refused > 250
+
+
+@pytest.mark.parametrize(("rows", "declared", "expected"), [(160, {}, 8), (159, {}, 0), (60, {"x0": "number"}, 1)])
+def test_many_gap_indicators_need_enough_rows(rows, declared, expected):
+    columns = {f"x{n}": [None, *np.linspace(0, 1, rows - 1)] for n in range(7)}
+    found = fit(columns | {"kind": [None, *("ab"[n % 2] for n in range(rows - 1))]}, column_types=declared)
+    assert sum(name.endswith("is missing") for name in found) == expected
+    assert (found["x6"][0], found["kind=a"][0], found["kind=b"][0]) == (pytest.approx(0.5), 0, 0)
+
+
+@pytest.mark.parametrize("cells", [[1, 1, 1, None], ["1", "1", "1", ""], [2, 5, None, None, None]])
+def test_tick_boxes_and_sparse_counts_always_keep_their_gap_indicators(cells):
+    found = fit({f"x{n}": cells * 10 for n in range(8)})
+    assert sum(name.endswith("is missing") for name in found) == 8

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 import numpy as np
 import pyarrow.compute as pc
@@ -30,7 +31,8 @@ from schuss.tables.schema import Schema
 _FEW_ROWS = 10  # With fewer, distinct values are no sign of an identifier.
 _FEW_LEVELS = {True: 1000, False: 100}  # With and without a penalty: up to here, every level is a feature.
 _FEW_TEXTS = 100  # With fewer, every word is a feature.
-_ROWS_PER_FEATURE = 20  # What words and calendar indicators need when nothing is penalised.
+_ROWS_PER_FEATURE = 20  # What gap indicators need, and words and calendar indicators when nothing is penalised.
+_FEW_GAPS = 5  # Up to this many columns with gaps, each gets an indicator however few the rows.
 _ID_NAME = re.compile(r"(?i)(^|[\W_])(id|uuid|guid|key)$|^id[\W_]|^(unnamed: ?\d+|row[\W_]?(no|num|number))$")
 _WORD_IN_ID = re.compile(r"(aid|bid|[aou]cid|[lpmkvt]id|grid|brid|roid|uid|void|noid|loid|moid|soid)$")
 _MEASURE_NAME = re.compile(
@@ -73,6 +75,7 @@ class Inference:
                 self._add_declared(name, profile, types[name])
             else:
                 self._add_guessed(name, profile)
+        self._limit_gap_indicators(types)
         notes = [f"Left out as {reason}: {listed(names, 20)}." for reason, names in self.left_out.items()]
         if not self.fills and not self.columns:
             advice = " Set a column's type to use it." if notes else ""
@@ -86,6 +89,24 @@ class Inference:
             tuple(self.columns),
             (*notes, *self.notes),
         )
+
+    def _limit_gap_indicators(self, declared: Collection[str]) -> None:
+        """Many indicators on few rows fit noise, the more so as gaps tend to fall in the same rows."""
+        names = [*self.with_gaps, *(column.name for column in self.columns if column.has_gaps)]
+        guessed = {name for name in names if name not in declared and not self._lives_by_gaps(name)}
+        if len(guessed) <= max(_FEW_GAPS, self.row_count / _ROWS_PER_FEATURE):
+            return
+        self.with_gaps = [name for name in self.with_gaps if name not in guessed]
+        self.columns = [replace(c, has_gaps=False) if c.name in guessed else c for c in self.columns]
+        self.notes.append(
+            f"{len(guessed):,} columns with gaps get no 'is missing' features, as {self.row_count:,} rows are "
+            "too few for so many. Set a column's type to give it one."
+        )
+
+    def _lives_by_gaps(self, name: str) -> bool:
+        """Whether having a value is most of what the column says, as with a tick box that holds 1 or nothing."""
+        profile = self.profiles[name]
+        return name in self.fills and (2 * profile.filled < self.row_count or len(set(profile.extremes)) == 1)
 
     def _leave_out(self, name: str, reason: str) -> None:
         self.left_out.setdefault(reason, []).append(name)

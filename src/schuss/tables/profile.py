@@ -62,6 +62,7 @@ class Profile:
     words: Tally = field(default_factory=Tally)  # Of phrases and long cells; `levels` has the rest.
     readings: dict[Way, Reading] = field(default_factory=dict)
     infinite: list[Example] = field(default_factory=list)
+    extremes: list[float] = field(default_factory=list)  # Of the numbers; typed batches without gaps add none.
 
     def merge(self, other: "Profile") -> "Profile":
         """The profile of both sets of rows."""
@@ -74,6 +75,7 @@ class Profile:
         summed = (part.name for part in fields(self) if part.name != "readings")
         both = Profile(**{name: getattr(self, name) + getattr(other, name) for name in summed}, readings=readings)
         both.infinite = sorted(both.infinite)[:1]
+        both.extremes = _extremes(np.array(both.extremes))
         return both
 
     def all_words(self) -> Tally:
@@ -109,11 +111,18 @@ def _profile_numbers(column: Array, rows: Rows) -> Profile:
         profile.filled = profile.typed = count
         first = (row_number(rows, 0), "a number")
         profile.readings = {(mark, ""): Reading(count, total, first) for mark in MARKS}
-    if count == len(column) and not profile.infinite and total.is_integer():
+    if count < len(column):
+        profile.extremes = _extremes(to_numpy(column))
+    elif not profile.infinite and total.is_integer():
         values = to_numpy(column)
         if (values == np.floor(values)).all():
             profile.whole, profile.squares = count, _sum_of_products(values, values)
     return profile
+
+
+def _extremes(values: NDArray[np.float64]) -> list[float]:
+    known = values[~np.isnan(values)]
+    return [float(known.min()), float(known.max())] if len(known) else []
 
 
 def _sum_of_products(left: NDArray[Any], right: NDArray[Any]) -> float:
@@ -170,6 +179,7 @@ def _read_numbers(profile: Profile, cells: Cells, counts: NDArray[np.intp], rows
             profile.readings[mark, None] = Reading(int(counts[unread].sum()), 0.0, cells.first(unread, rows))
         if mark == ".":
             profile.whole = int(counts[readable & (finite == np.floor(finite))].sum())
+            profile.extremes = _extremes(numbers[readable])
             profile.squares = float(np.einsum("i,i,i", finite, finite, counts))
             profile.infinite = [cells.first(np.isinf(numbers), rows)] if np.isinf(numbers).any() else []
 

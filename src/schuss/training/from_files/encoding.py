@@ -70,7 +70,8 @@ class Encoding:
         if not survey.table.names:
             raise InputError(f"There is no column to learn from besides {', '.join(reading.roles.names)}.")
         schema, names = survey.table.finish(from_file=True, penalised=penalised), tuple(survey.table.profiles)
-        is_final = schema.number_names == names and not schema.with_gaps
+        is_filled = all(profile.filled == survey.rows for profile in survey.table.profiles.values())
+        is_final = schema.number_names == names and is_filled
         return cls(reading.roles, target, TableEncoder(schema, names, is_final))
 
     @property

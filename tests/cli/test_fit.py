@@ -10,6 +10,7 @@ from scipy.io import savemat
 from sklearn.linear_model import PoissonRegressor
 
 from schuss import GD, SAGA, SGD, LinearClassifier, LinearRegressor, load
+from schuss.cli import fitting
 from schuss.cli.options import Descent, ModelOptions
 from schuss.model.settings import Settings
 
@@ -181,3 +182,23 @@ def test_a_bad_test_file_does_not_cost_the_fit(schuss, houses):
     houses.assign(sold="maybe").to_csv("odd.csv", index=False)
     assert "saved in m" in schuss("fit houses.csv -t sold --test odd.csv -o m", fails="'maybe'").err
     assert load("m").converged_
+
+
+@pytest.mark.parametrize("options", ["", "--loss huber", "--alpha cv", "--solver sgd --max-epochs 2"])
+def test_held_out_targets_never_reach_the_fit_that_is_scored_on_them(schuss, houses, monkeypatch, options):
+    models, held = [], []
+
+    class Spy(fitting.Scorecard):
+        def add(self, y, *others):
+            models.append(self.model)
+            held.extend(y[:, 0])
+            super().add(y, *others)
+
+    monkeypatch.setattr(fitting, "Scorecard", Spy)
+    rows = houses.assign(price=houses["price"] + houses.index / 1024)  # Each price then names its row.
+    for _ in range(2):
+        rows.assign(price=rows["price"].mask(rows["price"].isin(held), -1e6)).to_csv("rows.csv", index=False)
+        schuss(f"fit rows.csv -t price {options}")
+    assert held[-1] == -1e6
+    assert models[0].params.tolist() == models[1].params.tolist()
+    assert models[0].baseline.tolist() == models[1].baseline.tolist()

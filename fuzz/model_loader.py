@@ -56,9 +56,7 @@ def places(value):
 
 def edit_json(value, choose):
     container, key = choose(list(places(value)))
-    if key == "schema" and isinstance(container[key], str):  # The schema is JSON within JSON.
-        container[key] = json.dumps(edit_json(json.loads(container[key]), choose))
-    elif choose(range(6)):
+    if choose(range(6)):
         container[key] = copy.deepcopy(choose(ODD_VALUES))
     else:
         del container[key]
@@ -79,8 +77,9 @@ def edited(path, choose):
     if kind == "tensor":
         name = choose(sorted(tensors))
         tensors[name] = choose(TENSOR_EDITS)(tensors[name])
-    elif kind == "schema" and description["record"]["schema"]:
-        description["record"] |= edit_json({"schema": description["record"]["schema"]}, choose)
+    elif kind == "schema" and "schema" in tensors:
+        schema = edit_json(json.loads(tensors["schema"].tobytes()), choose)
+        tensors["schema"] = np.frombuffer(json.dumps(schema).encode(), np.uint8)
     else:
         edit_json(description, choose)
     metadata["model"] = json.dumps(description)

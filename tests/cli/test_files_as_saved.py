@@ -153,3 +153,10 @@ def test_gaps_without_indicators_become_the_mean(fit):
     rows.to_csv("gaps.csv", index=False)
     rows.fillna(rows.mean()).to_csv("filled.csv", index=False)
     assert fit("gaps.csv") == fit("filled.csv")
+
+
+def test_index_zero_in_one_libsvm_file_sets_the_numbering_of_all_and_of_later_ones(schuss):
+    Path("a.svm").write_text("8.5 1:4\n2.5 1:1\n")
+    Path("b.svm").write_text("15.5 0:5\n3.5 0:1\n")
+    schuss("fit a.svm b.svm --holdout 0 -o model")
+    assert [float(row["prediction"]) for row in schuss("predict model a.svm").rows] == pytest.approx([8.5, 2.5])

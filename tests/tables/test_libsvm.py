@@ -14,7 +14,7 @@ from fuzz.parsers import check_against_reference
 from schuss.errors import InputError
 from schuss.tables import libsvm
 from schuss.tables.inputs import find_inputs
-from schuss.tables.libsvm import libsvm_batches, looks_like_libsvm, read_libsvm
+from schuss.tables.libsvm import libsvm_batches, looks_like_libsvm
 
 CLEAN = b"+1 1:0.5 3:-2\n-1 2:1e3\n2.5\n"
 DENSE = [[0.5, 0, -2], [0, 1000, 0], [0, 0, 0]]
@@ -22,10 +22,11 @@ DENSE = [[0.5, 0, -2], [0, 1000, 0], [0, 0, 0]]
 
 @pytest.fixture
 def read(tmp_path):
-    def write_and_read(content, **options):
+    def write_and_read(content, first_index=1, **options):
         path = tmp_path / "data"
         path.write_bytes(content)
-        return read_libsvm(find_inputs([path]), **options)
+        (rows,) = libsvm_batches(find_inputs(path), first_index=first_index, **options)
+        return rows
 
     return write_and_read
 
@@ -49,16 +50,16 @@ def read(tmp_path):
     ids=lambda content: "",
 )
 def test_every_spelling_gives_the_same_rows(read, content):
-    X, y, first_index = read(content)
+    X, y = read(content)
     assert X.toarray().tolist() == DENSE
-    assert (y.tolist(), first_index) == ([1, -1, 2.5], 1)
+    assert y.tolist() == [1, -1, 2.5]
 
 
 @pytest.mark.parametrize(
     "name", ["libsvm/a9a.gz", "libsvm/a1a", "libsvm/heart_scale", "svmlight/svmlight_classification.txt"]
 )
 def test_public_files_match_scikit_learn(shared_data, name):
-    X, y, _ = read_libsvm(find_inputs([shared_data / name]))
+    ((X, y),) = libsvm_batches(find_inputs(shared_data / name), first_index=1)
     expected_X, expected_y = load_svmlight_file(shared_data / name)
     assert X.shape == expected_X.shape
     assert (X - expected_X).count_nonzero() == 0
@@ -74,7 +75,7 @@ def test_numbers_are_rounded_as_python_rounds_them(read):
             tie = (Decimal(value) + Decimal(np.nextafter(value, 0))) / 2
             texts += [f"{tie:e}", f"{tie.next_plus():e}", f"{tie.next_minus():e}", f"{tie:.18e}", f"{tie:f}"]
     texts += ["9007199254740993", "-0", "0e999", "1e-999", "4.9e-324", "1e-" + "9" * 30, "1" + "0" * 25 + "."]
-    X, y, _ = read("".join(f"{text} 1:{text}\n" for text in texts).encode())
+    X, y = read("".join(f"{text} 1:{text}\n" for text in texts).encode())
     expected = struct.pack(f"{len(texts)}d", *map(float, texts))
     assert X.data.tobytes() == y.tobytes() == expected
 
@@ -108,22 +109,14 @@ def test_errors_name_line_and_cause(read, monkeypatch, line, cause, line_end):
 
 
 def test_later_files_follow_the_training_columns(read):
-    X, _, first_index = read(b"1 0:5 2:7\n")
-    assert (X.toarray().tolist(), first_index) == ([[5, 0, 7]], 0)
     assert read(b"1 1:6\n", first_index=0, width=3).X.toarray().tolist() == [[0, 6, 0]]
     assert read(b"1 2:6 9:1\n", first_index=1, width=2).X.toarray().tolist() == [[0, 6]]
     with pytest.raises(InputError, match="line 1: '0:6' has index 0"):
         read(b"1 0:6\n", first_index=1, width=3)
 
 
-def test_index_zero_in_one_file_sets_the_numbering_of_all(tmp_path):
-    (tmp_path / "a").write_bytes(b"1 1:4")
-    (tmp_path / "b").write_bytes(b"2 0:5")
-    assert read_libsvm(find_inputs([tmp_path / "a", tmp_path / "b"])).X.toarray().tolist() == [[0, 4], [5, 0]]
-
-
 def test_rows_to_predict_need_no_label(read):
-    X, y, _ = read(b"1:4\n3 2:5\n", need_labels=False)
+    X, y = read(b"1:4\n3 2:5\n", need_labels=False)
     assert X.toarray().tolist() == [[4, 0], [0, 5]]
     np.testing.assert_array_equal(y, [np.nan, 3])
 

@@ -6,7 +6,7 @@ from scipy.io import loadmat, savemat
 
 from schuss.errors import InputError
 from schuss.tables.inputs import Input
-from schuss.tables.libsvm import read_libsvm
+from schuss.tables.libsvm import libsvm_batches
 from schuss.tables.matrices import matrix_parts, read_matrices
 
 X = np.array([[1.0, 0], [0, 2], [3, 4]])
@@ -126,7 +126,7 @@ def test_links_to_other_files_are_not_followed(read, tmp_path):
 
 def test_a_public_file_matches_its_libsvm_twin(shared_data):
     part = read_matrices(Input(shared_data / "mat/heart_scale.mat"))
-    twin = read_libsvm([Input(shared_data / "libsvm/heart_scale")])
+    (twin,) = libsvm_batches([Input(shared_data / "libsvm/heart_scale")], first_index=1)
     np.testing.assert_array_equal(part.X.toarray(), twin.X.toarray())
     np.testing.assert_array_equal(part.vectors["y"], twin.y)
 

@@ -10,11 +10,12 @@ import pyarrow as pa
 from schuss.cli.data import Status, find_files, name_of, paths_of, score_files, scores_of
 from schuss.cli.options import Reading, Roles
 from schuss.cli.outputs import check_outputs, write_tables
-from schuss.cli.terminal import progress, say, show_json, show_table
+from schuss.cli.results import show_scores
+from schuss.cli.terminal import progress, say, show_json
 from schuss.errors import InputError
 from schuss.model.file import load_model
 from schuss.model.fitted import Model
-from schuss.report.findings import Findings, counted, label_text, score_rows, score_title
+from schuss.report.findings import counted, label_text
 from schuss.tables.arrow import Table, from_numpy, texts
 from schuss.training.from_files.files import Files
 
@@ -75,7 +76,3 @@ def run_evaluate(path: Path, data: Sequence[str], roles: Roles, reading: Reading
         show_json(scored)
     else:
         show_scores(scored)
-
-
-def show_scores(scored: Findings) -> None:
-    show_table([score_title(scored), "model", "constant baseline"], score_rows(scored))

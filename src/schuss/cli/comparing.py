@@ -17,6 +17,7 @@ from schuss.cli.settings import read_request, value_of
 from schuss.cli.terminal import progress, say, show_json, show_table
 from schuss.errors import InputError
 from schuss.formulas.losses import LOSSES
+from schuss.plot.curves import clock_label
 from schuss.report.findings import Findings, figure
 from schuss.report.scores import TITLES
 from schuss.training.fit import Fitted
@@ -24,7 +25,6 @@ from schuss.training.from_files.files import Files
 from schuss.training.variants import run_variants
 
 _FORMATS = ("png", "svg", "pdf")
-_AXES = ("step", "epoch", "seconds")
 _VARIABLE = {field.name for group in (ModelOptions, Descent) for field in fields(group)} - {
     "task",
     "average_from",
@@ -43,8 +43,7 @@ def run_compare(
     values, output = _variants(vary), output or _unused_name()
     if (layout := output.suffix[1:].lower()) not in _FORMATS:
         raise InputError(f"--output must end in .{', .'.join(_FORMATS)}, but is {output}.")
-    if against not in _AXES:
-        raise InputError(f"--against must be one of {', '.join(_AXES)}, not {against!r}.")
+    clock_label(against)  # Refuses an unknown axis before any work.
     request = read_request(training, values)
     if request.task is None and (loss := values.get("loss", [None])[0]) in LOSSES:
         request = replace(request, task=LOSSES[loss].task)

@@ -3,15 +3,11 @@
 from pathlib import Path
 
 from schuss.cli.terminal import progress, say, show
-from schuss.demos import DEMOS, run_demo
-from schuss.errors import InputError
+from schuss.demos import DEMOS, check_demo, run_demo
 
 
 def run_demos(name: str | None, data: Path | None, folder: Path | None) -> None:
-    if name not in (None, "all", *DEMOS):
-        raise InputError(f"There is no demo {name!r}. Choose {', '.join(DEMOS)} or all.")
-    if data is not None and name != "logistic":
-        raise InputError("Only the logistic demo takes a file.")
+    check_demo(name, data, others=(None, "all"))
     if name is None:
         _quick_fits()
         if folder is None:

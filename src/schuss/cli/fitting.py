@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from schuss.cli.applying import show_scores
 from schuss.cli.commands import FitOptions
 from schuss.cli.data import Status, find_training_files, load_training_data, name_of, paths_of, score_files
 from schuss.cli.options import Training
 from schuss.cli.outputs import check_outputs
+from schuss.cli.results import show_fit
 from schuss.cli.settings import numbers, read_request
-from schuss.cli.terminal import note, progress, say, show, show_json, show_table
+from schuss.cli.terminal import progress
 from schuss.data.labels import Labels, numbers_in
 from schuss.errors import InputError, SchussError
 from schuss.model.file import load_model
 from schuss.model.fitted import Model
-from schuss.report.findings import Findings, counted, describe_model, figure, headlines
+from schuss.report.findings import Findings, counted, describe_model
 from schuss.report.scores import Scorecard
 from schuss.training.dataset import Dataset
 from schuss.training.fit import train
@@ -30,7 +30,6 @@ from schuss.training.from_files.loading import Loaded
 from schuss.training.monitor import Callback, Snapshot
 
 DEFAULT_HOLDOUT, ENOUGH_HELD_ROWS = 0.2, 50_000
-_EFFECTS_SHOWN = 8
 
 
 def run_fit(data: Sequence[str], options: FitOptions, training: Training) -> None:
@@ -45,7 +44,7 @@ def run_fit(data: Sequence[str], options: FitOptions, training: Training) -> Non
         settings = request.settings(loaded.target.task, loaded.data.classes)  # type: ignore[arg-type]
         start, started = _start(options, loaded.data), time.perf_counter()
         status("Fitting")
-        model, shortfall = loaded.train(settings, *start, previous, watcher("Fitting", status))
+        model, shortfall = loaded.train(settings, *start, previous, _watcher("Fitting", status))
         found = _describe_data(files, loaded) | describe_model(model)
         found |= {"seconds": time.perf_counter() - started, "warnings": [shortfall] if shortfall else []}
         if options.output is not None:
@@ -56,7 +55,7 @@ def run_fit(data: Sequence[str], options: FitOptions, training: Training) -> Non
             if options.output is not None:
                 error.add_note(f"The model itself is sound, and is saved in {options.output}.")
             raise
-    _show(found, model, options)
+    show_fit(found, model, options)
 
 
 def _check(options: FitOptions) -> None:
@@ -72,7 +71,7 @@ def _start(options: FitOptions, data: Dataset) -> tuple[Any, Any]:
     return by_output, numbers(options.intercept_init, "intercept_init")
 
 
-def watcher(title: str, status: Status) -> Callback:
+def _watcher(title: str, status: Status) -> Callback:
     def watch(now: Snapshot) -> None:
         gap = f", gap {now.gap:.1e}" if math.isfinite(now.gap) else ""
         status(f"{title}: step {now.step:,}, objective {now.objective:.6g}{gap}")
@@ -125,7 +124,7 @@ def _score_held_out(
     rest, held = hold_out(data, share, model.settings.seed())
     try:
         settings = replace(model.settings, standard_errors=False)
-        second, shortfall = train(rest, settings, *_start(options, data), callback=watcher("Scoring", status))
+        second, shortfall = train(rest, settings, *_start(options, data), callback=_watcher("Scoring", status))
         if second.classes is not None and data.classes is not None:
             held = _of_known_classes(held, data.classes, second.classes, notes)
         if not len(held.y) or (held.weight is not None and not held.weight.any()):
@@ -149,50 +148,3 @@ def _of_known_classes(held: Held, classes: Labels, known: Labels, notes: list[st
     notes.append(f"The scores leave out {counted(len(y) - len(rows), 'held-out row')} of classes that were not fitted.")
     weight = None if held.weight is None else held.weight[rows]
     return Held(held.X[rows], y[rows], weight, None if held.offset is None else held.offset[rows, :1])
-
-
-def _show(found: Findings, model: Model, options: FitOptions) -> None:
-    for sentence in found["notes"]:
-        note(sentence)
-    for warning in found["warnings"]:
-        say(f"Warning: {warning}")
-    if options.json:
-        show_json(found | ({"coefficients": _coefficients(model)} if options.coefficients else {}))
-    else:
-        _show_summary(found, model, options.coefficients)
-    if options.report is not None:
-        say(f"Wrote the report to {options.report}.")
-    if options.output is not None:
-        say(f"Saved the model, fitted on all {counted(found['rows'], 'row')}, to {options.output}.")
-    elif not options.json:
-        say("The model was not saved. Add -o model.safetensors to keep it.")
-
-
-def _coefficients(model: Model) -> list[Findings]:
-    from schuss.model.summary import summarise
-
-    summary = summarise(model)
-    keys = {"name": "names", "output": "outputs", "coefficient": "coef"}
-    keys |= {name: name for name in ("std_error", "p_value", "lower", "upper")}
-    columns = {key: getattr(summary, name) for key, name in keys.items()}
-    columns = {key: np.asarray(values).tolist() for key, values in columns.items() if values is not None}
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-
-
-def _show_summary(found: Findings, model: Model, every_coefficient: bool) -> None:
-    for title, line in headlines(found).items():
-        show(f"{title + ':':<7}{line}")
-    if found["test"]:
-        show()
-        show_scores(found["test"])
-    if effects := found["effects"][:_EFFECTS_SHOWN]:
-        show()
-        names = [e["feature"] + (f" (class {e['class']})" if "class" in e else "") for e in effects]
-        figures = [(figure(effect["effect"]), figure(effect["coefficient"])) for effect in effects]
-        rows = [(name, *pair) for name, pair in zip(names, figures, strict=True)]
-        show_table([f"Largest effects on {found['effect_scale']}", "per standard deviation", "per unit"], rows)
-    if every_coefficient:
-        from schuss.model.summary import summarise
-
-        for line in ["", *str(summarise(model)).splitlines()]:
-            show(line)

@@ -1,6 +1,7 @@
 """Three worked examples, which `schuss demo` and the scripts under examples/ run."""
 
 import os
+from collections.abc import Collection
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -16,11 +17,16 @@ DEMOS = {
 }
 
 
+def check_demo(name: str | None, data: object, others: Collection[str | None] = ()) -> None:
+    """`others` are the further names that the caller knows."""
+    if name not in (*DEMOS, *others):
+        raise InputError(f"There is no demo {name!r}. Choose {', '.join([*DEMOS, *filter(None, others)])}.")
+    if data is not None and name != "logistic":
+        raise InputError("Only the logistic demo takes a file.")
+
+
 def run_demo(name: str, data: str | os.PathLike[str] | None = None) -> "Demo":
     """`data` is the path of the logistic example's MATLAB file."""
-    if name not in DEMOS:
-        raise InputError(f"The demos are {', '.join(DEMOS)}, not {name!r}.")
-    if data is not None and name != "logistic":
-        raise InputError(f"Only the logistic demo reads a file; {name} brings its own data.")
+    check_demo(name, data)
     run = import_module(f"schuss.demos.{name}").run
     return run() if data is None else run(data)  # type: ignore[no-any-return]

@@ -11,7 +11,7 @@ from pyarrow import csv
 
 from schuss.errors import InputError
 from schuss.tables import blocks, limits
-from schuss.tables.arrow import Table, flat, from_numpy
+from schuss.tables.arrow import Table, from_numpy
 from schuss.tables.cells import GAPS, quoted
 from schuss.tables.dialect import find_dialect
 from schuss.tables.layout import find_layout, is_value
@@ -22,7 +22,7 @@ from schuss.tables.notation import (
     find_decimal_marks,
     is_plainly_numeric,
 )
-from schuss.tables.rows import TOTAL, is_blank, may_have_blank_rows, without_blank_rows
+from schuss.tables.rows import TOTAL, may_have_blank_rows, without_blank_rows
 from schuss.tables.table_file import TableFile
 
 _NULLS = sorted({pad + word for gap in GAPS for word in (gap, gap.upper()) for pad in ("", " ")})
@@ -126,10 +126,7 @@ class DelimitedFile(TableFile):
         return floats if floats.type == pa.float64() else column
 
     def _named(self, table: Table, names: Sequence[str]) -> Table:
-        for margin in table.columns[len(names) :]:
-            if not (empty := is_blank(margin)).all():
-                value = quoted(flat(margin)[int(empty.argmin())])
-                raise InputError(f"{self.source.name} has {value} in a column that has no name and starts empty.")
+        self.check_margins(table.columns[len(names) :])
         return table.select(range(len(names))).rename_columns(names)
 
     def _read(self, block: bytearray, positions: Sequence[int], numeric: set[int]) -> Table:

@@ -14,7 +14,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
-from urllib.parse import unquote
 
 from schuss.errors import InputError
 
@@ -63,12 +62,6 @@ class Input:
             codec = next((codec for magic, codec in _COMPRESSED.items() if start.startswith(magic)), None)
             with codec.open(stored, "rb") if codec else stored as stream:
                 yield stream
-
-    @property
-    def partition(self) -> dict[str, str]:
-        """The cells that folders such as city=Oslo hold for all rows, as Spark, Dask and pandas write them."""
-        pairs = (folder.split("=", 1) for folder in (self.path.parent.parts if self.path else ()) if "=" in folder)
-        return {unquote(key): "" if cell == "__HIVE_DEFAULT_PARTITION__" else unquote(cell) for key, cell in pairs}
 
     def head(self, size: int) -> bytes:
         """The first bytes, decompressed."""

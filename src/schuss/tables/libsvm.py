@@ -37,11 +37,10 @@ _FAULTS = {
 
 
 class Rows(NamedTuple):
-    """Rows of a LIBSVM file. Column 0 of the CSR matrix `X` holds the index `first_index`."""
+    """Rows of a LIBSVM file. Column 0 of the CSR matrix `X` holds the first index."""
 
     X: Any
     y: NDArray[np.float64]
-    first_index: int
 
 
 def looks_like_libsvm(head: bytes) -> bool:
@@ -55,26 +54,6 @@ def looks_like_libsvm(head: bytes) -> bool:
         if fields:  # A row may be a label alone, which settles nothing.
             return all(_PAIR.fullmatch(field) for field in fields[:3])
     return False
-
-
-def read_libsvm(
-    sources: Sequence[Input],
-    *,
-    first_index: int | None = None,
-    width: int | None = None,
-    need_labels: bool = True,
-    n_jobs: int | None = None,
-) -> Rows:
-    """Read whole files as one matrix. The arguments are those of `libsvm_batches`.
-
-    Without `first_index`, columns count from 1 unless index 0 occurs. Only a training set may leave it
-    out: pass the result's `first_index` and width for every later file, so that none can be shifted.
-    """
-    blocks = list(_parsed_blocks(sources, first_index or 0, need_labels, n_jobs))
-    shift = 0
-    if first_index is None:
-        first_index = shift = int(all(block.indices.all() for block in blocks))
-    return _joined(blocks, first_index, width, shift)
 
 
 def libsvm_batches(
@@ -94,10 +73,10 @@ def libsvm_batches(
     """
     blocks = _parsed_blocks(sources, first_index, need_labels, n_jobs)
     while batch := list(islice(blocks, max(1, batch_bytes // BLOCK_BYTES))):
-        yield _joined(batch, first_index, width)
+        yield _joined(batch, width)
 
 
-def _joined(blocks: list["Parsed"], first_index: int, width: int | None, shift: int = 0) -> Rows:
+def _joined(blocks: list["Parsed"], width: int | None) -> Rows:
     """Join blocks, emptying the list on the way so that the rows are never in memory twice."""
     from scipy.sparse import csr_array
 
@@ -111,13 +90,13 @@ def _joined(blocks: list["Parsed"], first_index: int, width: int | None, shift: 
         block = blocks.pop()
         first_row, first_value = rows - len(block.labels), stored - len(block.values)
         values[first_value:stored] = block.values
-        np.subtract(block.indices, shift, out=indices[first_value:stored])
+        indices[first_value:stored] = block.indices
         np.add(block.indptr[1:], first_value, out=indptr[first_row + 1 : rows + 1], dtype=index_type)
-        needed = max(needed, int(block.indices.max(initial=0)) + 1 - shift)
+        needed = max(needed, int(block.indices.max(initial=0)) + 1)
         rows, stored = first_row, first_value
     X = csr_array((values, indices, indptr), shape=(len(labels), max(needed, width or 0)))
     X.has_canonical_format = True
-    return Rows(X if width is None or needed <= width else X[:, :width], labels, first_index)
+    return Rows(X if width is None or needed <= width else X[:, :width], labels)
 
 
 def _parsed_blocks(

@@ -8,8 +8,9 @@ from importlib import import_module
 import pyarrow as pa
 
 from schuss.errors import InputError
-from schuss.tables.arrow import Array, Table, is_number, text, texts, to_floats, to_text
+from schuss.tables.arrow import Array, Table, is_number, texts, to_floats, to_text
 from schuss.tables.dates import with_year_first
+from schuss.tables.folders import folder_cells, folder_names, with_folders
 from schuss.tables.inputs import Input, Pattern, find_inputs
 from schuss.tables.names import listed, match_columns, name_key
 from schuss.tables.notation import commas_to_points
@@ -60,7 +61,7 @@ class TableSource:
         self._date_order = options.date_order or (like.date_order if like else None)
         self._first = _open_file(inputs[0], options, like)
         self.has_header = self._first.has_header
-        self._folder_names = _folder_names(inputs, self._first, like)
+        self._folder_names = folder_names(inputs, self._first, like)
         self.names = self._first.names + self._folder_names
         self.notes = list(self._first.notes)
 
@@ -110,14 +111,14 @@ class TableSource:
         is_empty = True
         for place, source in enumerate(self.inputs):
             file = _open_file(source, self.options, self.precedent()) if place else self._first
-            folders = {name: cell for name, cell in source.partition.items() if name in self._folder_names}
+            folders = {name: cell for name, cell in folder_cells(source).items() if name in self._folder_names}
             names = list(dict.fromkeys([*file.names, *folders]))
             if columns is None and len(names) > len(wanted):
                 extra = listed([name for name in names if name not in set(wanted)])
                 raise InputError(f"{source.name} has columns that {self.inputs[0].name} lacks: {extra}.")
             used, kept = ([names[p] for p in match_columns(n, names, source.name)] for n in (wanted, keep))
             as_written = {name for name in used if name_key(name) in text_keys}.union(kept)
-            for piece in _with_folders(file, list(dict.fromkeys(used + kept)), as_written, folders):
+            for piece in with_folders(file, list(dict.fromkeys(used + kept)), as_written, folders):
                 is_empty = False
                 yield (
                     self._respell(file, piece.select(used)).rename_columns(wanted),
@@ -148,27 +149,6 @@ def _open_file(source: Input, options: ReadOptions, like: Precedent | None) -> T
     module, reader = _READERS[options.format or shown or _SUFFIXES.get(source.suffix, "csv")]
     file: TableFile = getattr(import_module(f"schuss.tables.{module}"), reader)(source, options, like)
     return file
-
-
-def _folder_names(inputs: list[Input], first: TableFile, like: Precedent | None) -> list[str]:
-    """The columns that folders such as city=Oslo stand for: those that differ, here or in training."""
-    if not first.has_header:
-        return []
-    return [
-        name
-        for name, cell in inputs[0].partition.items()
-        if name not in first.names
-        and ((like and name in like.names) or any(other.partition.get(name, cell) != cell for other in inputs))
-    ]
-
-
-def _with_folders(file: TableFile, names: list[str], as_text: set[str], folders: dict[str, str]) -> Iterator[Table]:
-    own = set(file.names)
-    # Some column must be read, to count the rows.
-    for piece in filter(len, file.pieces([name for name in names if name in own] or file.names[:1], as_text)):
-        for name in folders.keys() - own:
-            piece = piece.append_column(name, pa.repeat(text(folders[name]), len(piece)))
-        yield piece
 
 
 def _join(pieces: list[tuple[Table, Table]], first_row: int) -> Batch:

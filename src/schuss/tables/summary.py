@@ -1,6 +1,6 @@
 """A table's schema from its batches: summarise each, merge the summaries in any order, finish."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -61,9 +61,7 @@ def summarise(
     """Summarise a pandas, Polars or Arrow frame. `rows` numbers its rows in messages."""
     frame = wrap(batch)
     check_distinct(frame.names)
-    wanted = [drop] if isinstance(drop, str | int) else () if drop is None else drop
-    dropped = {find_column(frame.names, name, "drop") for name in wanted}
-    types = _resolve_types(frame.names, column_types or {})
+    dropped, types = set(dropped_names(frame.names, drop)), declared_types(frame.names, column_types)
     columns = {name: frame.column(position) for position, name in enumerate(frame.names) if name not in dropped}
     is_numeric = all(is_number(column.type) or column.null_count == len(column) for column in columns.values())
 
@@ -75,10 +73,18 @@ def summarise(
     return TableSummary(frame.names, types, profiles, frame.row_count, is_numeric)
 
 
-def _resolve_types(names: tuple[str, ...], column_types: Mapping[Any, str]) -> dict[str, str]:
+def dropped_names(names: Sequence[str], drop: Any, option: str = "drop") -> tuple[str, ...]:
+    """The columns that one name or position, or several, stand for."""
+    wanted = [drop] if isinstance(drop, str | int) else () if drop is None else drop
+    return tuple(find_column(names, column, option) for column in wanted)
+
+
+def declared_types(names: Sequence[str], column_types: Any, option: str = "column_types") -> dict[str, str]:
+    """The types that the user set, by the columns' exact names."""
+    column_types = column_types or {}
     if not isinstance(column_types, Mapping):
         raise InputError(f"column_types must map column names to types, not be {column_types!r}.")
     for name, kind in column_types.items():
         if kind not in COLUMN_TYPES:
-            raise InputError(f"column_types: {name!r} cannot be {kind!r}. The types are {listed(COLUMN_TYPES)}.")
-    return {find_column(names, name, "column_types"): kind for name, kind in column_types.items()}
+            raise InputError(f"{option}: {name!r} cannot be {kind!r}. The types are {listed(COLUMN_TYPES)}.")
+    return {find_column(names, name, option): kind for name, kind in column_types.items()}

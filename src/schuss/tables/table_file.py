@@ -1,13 +1,14 @@
 """What the reader needs from each format."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from schuss.tables.arrow import Table
+from schuss.errors import InputError
+from schuss.tables.arrow import Array, Table, flat
 from schuss.tables.cells import quoted
 from schuss.tables.inputs import Input
 from schuss.tables.options import Precedent, ReadOptions
-from schuss.tables.rows import totals_label
+from schuss.tables.rows import is_blank, totals_label
 
 
 class TableFile(ABC):
@@ -39,6 +40,13 @@ class TableFile(ABC):
         """Record something for the user, once however often the file is read."""
         if sentence not in self.notes:
             self.notes.append(sentence)
+
+    def check_margins(self, margins: Iterable[Array]) -> None:
+        """Refuse cells in the columns beside the table, which would otherwise be lost."""
+        for margin in margins:
+            if not (empty := is_blank(margin)).all():
+                value = quoted(flat(margin)[int(empty.argmin())])
+                raise InputError(f"{self.source.name} has {value} in a column that has no name and starts empty.")
 
     def without_totals(self, table: Table) -> Table:
         """The last rows of the file, less one of totals. They need every column, as any may hold its label."""

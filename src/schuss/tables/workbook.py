@@ -15,7 +15,7 @@ from schuss.tables.merged_cells import unmerged
 from schuss.tables.names import listed, name_key
 from schuss.tables.notation import find_decimal_marks
 from schuss.tables.numbers import PLAIN, parse_numbers
-from schuss.tables.rows import is_blank, without_blank_rows
+from schuss.tables.rows import without_blank_rows
 from schuss.tables.table_file import TableFile
 
 _SAMPLE_ROWS = 200
@@ -48,9 +48,7 @@ class WorkbookFile(TableFile):
         if any(column.null_count for column in body.itercolumns()):
             body = unmerged(body, content, sheet, skip + layout.start, start.selected_columns[0].absolute_index)
         body = self.without_totals(without_blank_rows(body, layout.header))
-        for position in set(range(body.num_columns)).difference(layout.columns.values()):
-            if not is_blank(body.column(position)).all():
-                raise InputError(f"{self.source.name} has cells in a column that has no name and starts empty.")
+        self.check_margins(map(body.column, set(range(body.num_columns)).difference(layout.columns.values())))
         self.table = body.select(list(layout.columns.values())).rename_columns(self.names)
         written = [name for name in self.names if self.table[name].type == pa.large_string()]
         if not self.decimal:

@@ -18,7 +18,7 @@ from schuss.tables.inputs import Input
 from schuss.tables.names import find_column, listed
 from schuss.tables.options import Precedent, ReadOptions
 from schuss.tables.reader import Batch, TableSource, open_table
-from schuss.tables.summary import TableSummary, summarise
+from schuss.tables.summary import TableSummary, declared_types, dropped_names, summarise
 from schuss.tables.targets import (
     Labelled,
     Target,
@@ -120,17 +120,14 @@ class TableReading:
         def named(column: Any, role: str) -> Any:
             return None if column is None else find_column(source.names, column, role)
 
-        if not isinstance(column_types, Mapping | None):
-            raise InputError(f"column_types must map column names to types, not be {column_types!r}.")
         if (target := named(files.target, "--target")) is None:
             raise InputError(
                 "Give the column to predict with --target, by name or by position (-1 is the last). "
                 f"The columns are {listed(source.names, 20)}."
             )
         roles = Roles(target, *(named(getattr(files, role), f"--{role}") for role in Roles._fields[1:]))
-        wanted = [drop] if isinstance(drop, str | int) else () if drop is None else drop
-        dropped = tuple(named(column, "--drop") for column in wanted)
-        types = {named(column, "--column-type"): kind for column, kind in (column_types or {}).items()}
+        dropped = dropped_names(source.names, drop, "--drop")
+        types = declared_types(source.names, column_types, "--column-type")
         for name in (name for name in roles.names if name in dropped or name in types):
             raise InputError(
                 f"Column {name!r} is the target, weight or offset: --drop and --column-type cannot name it."

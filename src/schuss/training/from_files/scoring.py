@@ -64,7 +64,7 @@ def _libsvm_scores(model: Model, files: Files, notes: dict[str, Any], labelled: 
 
     first = next(index for index in (files.first_index, notes.get("first_index"), 1) if index is not None)
     target, size, row = target_of(model, LIBSVM_TARGET, labelled), block_bytes(files.budget()), 1
-    for X, labels, _ in libsvm_batches(
+    for X, labels in libsvm_batches(
         files.inputs,
         first_index=first,
         width=model.n_features,

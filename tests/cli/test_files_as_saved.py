@@ -160,3 +160,51 @@ def test_index_zero_in_one_libsvm_file_sets_the_numbering_of_all_and_of_later_on
     Path("b.svm").write_text("15.5 0:5\n3.5 0:1\n")
     schuss("fit a.svm b.svm --holdout 0 -o model")
     assert [float(row["prediction"]) for row in schuss("predict model a.svm").rows] == pytest.approx([8.5, 2.5])
+
+
+@pytest.mark.parametrize("separator", [";", "\t"])
+def test_a_decimal_comma_that_first_shows_far_down(schuss, fit, separator):
+    size = np.append(np.zeros(2500), np.arange(1, 40) + 0.125)
+    rows = pd.DataFrame({"size": size, "price": 4 * size})
+    rows.to_csv("rows.csv", index=False, sep=separator, decimal=",", float_format="%g")
+    assert fit("rows.csv")["size"] == 4
+    rows.assign(price=size).to_csv("rows.csv", index=False, sep=separator, decimal=",", float_format="%g")
+    schuss("fit rows.csv -t price", fails="could have a decimal mark or a thousands mark")
+
+
+@pytest.mark.parametrize("pattern", ["%Y-%m", "%b %Y", "%B-%Y"])
+def test_months_are_dates(fit, houses, pattern):
+    rows = houses.assign(month=pd.date_range("1999", periods=50, freq="MS").repeat(6))
+    rows.to_csv("days.csv", index=False)
+    rows.to_csv("months.csv", index=False, date_format=pattern)
+    assert fit("months.csv") == fit("days.csv")
+
+
+@pytest.mark.parametrize(
+    ("spell", "kind"),
+    [
+        (lambda n: f"{n}.5" if n % 2 else f"{n},5", "numbers"),
+        (lambda n: n if n % 5 else f"~{n}", "numbers"),
+        (lambda n: f"'{n}", "numbers"),
+        (lambda n: f'="{n}"', "numbers"),
+        (lambda n: f"{n}:15:00", "dates or durations"),
+        (lambda n: pd.Timedelta(hours=n), "dates or durations"),
+        (lambda n: pd.Timestamp(n, unit="D").ctime(), "dates or durations"),
+    ],
+)
+def test_values_in_an_unknown_spelling_do_not_become_labels(schuss, houses, spell, kind):
+    houses.assign(x=[str(spell(n)) for n in houses.index]).to_csv("rows.csv", index=False)
+    schuss("fit rows.csv -t price", fails=f"'x' seems to hold {kind}")
+
+
+def test_a_formula_that_was_never_computed_is_no_gap(schuss, houses):
+    houses.assign(double=[f"=2*A{row + 2}" for row in houses.index]).to_excel("rows.xlsx", index=False)
+    schuss("fit rows.xlsx -t price", fails="Cell E2 of rows.xlsx has a formula but no result")
+
+
+def test_headers_from_numpy_and_of_falling_wavenumbers(schuss, fit, houses):
+    np.savetxt("rows.txt", houses[["size", "price"]], header="size price")
+    assert fit("rows.txt") == fit("houses.csv", "--drop", "town", "--drop", "sold")
+    spectra = pd.DataFrame(np.random.default_rng(0).random((300, 8)), columns=range(4000, 3920, -10))
+    spectra.assign(sold=houses["sold"]).to_csv("spectra.csv", index=False)
+    assert schuss("fit spectra.csv -t -1 --json").json["classes"] == ["no", "yes"]

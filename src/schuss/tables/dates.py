@@ -36,6 +36,8 @@ _DATES = (
     r"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d)",
     rf"{_WEEKDAY}{_DAY}[- /]?{_MONTH}[-,/]? ?{_YEAR}",
     rf"{_WEEKDAY}{_MONTH}[- /]{_DAY}(?:, ?|[- /]){_YEAR}",
+    r"(?P<year>(?:19|20)\d\d)-(?P<month>\d\d)",
+    rf"{_MONTH}[- ](?P<year>\d{{4}})",
 )
 _SPELLINGS = (*(rf"(?i)^{date}(?:(?:t|,? ){_CLOCK})?$" for date in _DATES), rf"(?i)^{_CLOCK}$")
 
@@ -98,7 +100,7 @@ def _number(digits: Array) -> NDArray[Any]:
 
 
 def _days(parts: dict[str, Array]) -> NDArray[np.float64]:
-    year, day = _number(parts["year"]), _number(parts["day"])
+    year, day = _number(parts["year"]), _number(parts["day"]) if "day" in parts else 1
     year = year + np.select([year < 69, year < 100], [2000, 1900])  # The POSIX rule for two digits.
     if "name" in parts:
         short = pc.utf8_slice_codeunits(pc.ascii_title(parts["name"]), 0, 3)

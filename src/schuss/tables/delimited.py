@@ -11,7 +11,7 @@ from pyarrow import csv
 
 from schuss.errors import InputError
 from schuss.tables import blocks, limits
-from schuss.tables.arrow import Table, from_numpy
+from schuss.tables.arrow import Array, Table, from_numpy, matches, subset
 from schuss.tables.cells import GAPS, quoted
 from schuss.tables.dialect import find_dialect
 from schuss.tables.layout import find_layout, is_value
@@ -114,16 +114,22 @@ class DelimitedFile(TableFile):
         filled = without_blank_rows(cells, self.layout.header)
         rows = self.without_totals(filled) if may_have_totals else filled
         table = self._named(rows.select(positions + margins), names)
-        columns = [self._restore(name, table[name]) if name in numeric else table[name] for name in names]
+        commas = self.comma_names or self._late_comma_names(table, numeric, block)
+        columns = [_restored(table[name], name in commas) if name in numeric else table[name] for name in names]
         return pa.table(columns, names), len(cells) - len(filled)
 
     def _may_end_in_totals(self, block: bytearray) -> bool:
         end = len(block.rstrip(f' \t\r\n\x1a"{self.separator}'.encode()))
         return bool(TOTAL.search(block[blocks.last_line_end(block, end) : end].decode(errors="replace")))
 
-    def _restore(self, name: str, column: Any) -> Any:
-        floats = as_floats_if_possible(commas_to_points(column) if name in self.comma_names else column)
-        return floats if floats.type == pa.float64() else column
+    def _late_comma_names(self, table: Table, numeric: set[str], block: bytearray) -> set[str]:
+        """If the first rows showed no decimal mark, as when they hold only zeros, each block must show its own."""
+        if self.decimal or self.separator == "," or b"," not in block:
+            return set()
+        marked = {name: subset(table[name], matches(table[name], r"[.,]\d")) for name in sorted(numeric)}
+        sample = {name: cells[:_SAMPLE_ROWS].to_pylist() for name, cells in marked.items()}
+        mark, own = find_decimal_marks(sample, self.separator, None, self.source.name)
+        return {name for name in numeric if own.get(name, mark) == ","}
 
     def _named(self, table: Table, names: Sequence[str]) -> Table:
         self.check_margins(table.columns[len(names) :])
@@ -201,3 +207,8 @@ class DelimitedFile(TableFile):
             f"In {self.source.name}, a quote opens and does not close in the row that starts {start}. "
             "Correct the row, or give --quote none if quotes are ordinary characters in this file."
         )
+
+
+def _restored(column: Array, has_commas: bool) -> Array:
+    floats = as_floats_if_possible(commas_to_points(column) if has_commas else column)
+    return floats if floats.type == pa.float64() else column

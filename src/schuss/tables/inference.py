@@ -23,6 +23,7 @@ from schuss.tables.readings import (
     best_numbers,
     date_orders,
     infinity_error,
+    lookalike,
     mixes_units,
     type_option,
 )
@@ -142,6 +143,11 @@ class Inference:
             raise InputError(
                 f"Column {quoted(name)} mixes the units {listed(units)}. Convert it to one unit, "
                 f"or give {type_option(name, 'category')}."
+            )
+        elif seen := lookalike(profile):
+            raise InputError(
+                f"Column {quoted(name)} seems to hold {seen[0]}, but cells such as {quoted(seen[1])} cannot be read. "
+                f"Write plain numbers or ISO dates, or give {type_option(name, 'category')}."
             )
         else:
             mixed = f"Read {quoted(name)} as labels, since it mixes numbers and words."

@@ -71,7 +71,7 @@ class _Sample:
         return filled == 1 and self.width > 2 and bool(self.split(row)[1])
 
     def has_numbered_names(self, row: Row) -> bool:
-        """Whether the values count up as names do (0, 1, 2 or 2023, 2024), as in no other row."""
+        """Whether the values run as names do (0, 1, 2 or 2023, 2024, or wavelengths), as in no other row."""
         values, words = self.split(row)
         if not _counts_up(values):
             return False
@@ -126,7 +126,7 @@ def _counts_up(cells: list[str]) -> bool:
     except ValueError:
         return False
     steps = {b - a for a, b in pairwise(numbers)}
-    return steps == {1} or (len(numbers) > 7 and min(steps) > 0)
+    return steps == {1} or (len(numbers) > 7 and (min(steps) > 0 or max(steps) < 0))
 
 
 def find_layout(rows: list[Row], name: str, *, header: bool | None, is_placed: bool, like: Precedent | None) -> Layout:
@@ -147,6 +147,8 @@ def find_layout(rows: list[Row], name: str, *, header: bool | None, is_placed: b
         notes.append(f"{name} has no header, so its columns go by position, from 0.")
         return layout
     names, body = sample.rows[top], sample.rows[top + 1 :]
+    if names[0] == "#" and len(names) == usual_width(body) + 1:  # numpy.savetxt, with spaces as separators.
+        names = names[1:]
     layout = Layout({}, _fields_per_row(names, body), sample.places[top] + 1, rows[sample.places[top]], notes)
     if header is None and sample.has_numbered_names(names):
         notes.append(f"Took the numbers in the first row of {name} as names; --no-header makes them data.")

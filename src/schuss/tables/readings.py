@@ -12,6 +12,11 @@ from schuss.tables.numbers import is_scale, parse_numbers
 from schuss.tables.profile import MARKS, Example, Profile, Reading
 
 MANY_VALUES = 20
+_AROUND_CLOCK = r"(?:[-+\d\s:.,/]|[a-zA-Z]{1,4}\b)*"
+_LOOKALIKES = {
+    "numbers": r"""^[<>≤≥~≈='" ]*[-+]?\d+(?:[.,]\d+)?(?:D[-+]\d+)?['"*+?]*$""",
+    "dates or durations": rf"^{_AROUND_CLOCK}\d:[0-5]\d\b{_AROUND_CLOCK}$",
+}
 
 
 def type_option(name: str, kind: str) -> str:
@@ -92,6 +97,19 @@ def mixes_units(profile: Profile) -> list[str]:
         by_unit["none"] = bare.cells
     is_measured = sum(by_unit.values()) >= 0.9 * profile.filled and len(profile.levels) > MANY_VALUES
     return sorted(by_unit) if is_measured and len(by_unit) > 1 else []
+
+
+def lookalike(profile: Profile) -> tuple[str, str] | None:
+    """What a column of many unreadable values seems to hold, with an example. As labels they would be lost."""
+    levels = profile.levels
+    for kind, pattern in _LOOKALIKES.items() if len(levels) > MANY_VALUES else ():
+        found = matches(levels.values, pattern)
+        if levels.counts[found].sum() >= 0.9 * (profile.filled - profile.vague):
+            numbers = parse_numbers(levels.values, best_numbers(profile).way)[0]
+            unread = found & np.isnan(numbers) & np.isnan(parse_dates(levels.values, ORDERS[0]))
+            if levels.counts[unread].sum() > levels.counts[~found].sum():
+                return kind, levels.values[int(unread.argmax())].as_py()
+    return None
 
 
 def date_orders(profile: Profile) -> list[str]:

@@ -11,11 +11,11 @@ from schuss.errors import InputError, import_extra
 from schuss.tables.arrow import Table, flat, from_numpy, matches, to_numpy, to_text
 from schuss.tables.cells import quoted
 from schuss.tables.layout import find_layout
-from schuss.tables.merged_cells import unmerged
 from schuss.tables.names import listed, name_key
 from schuss.tables.notation import find_decimal_marks
 from schuss.tables.numbers import PLAIN, parse_numbers
 from schuss.tables.rows import without_blank_rows
+from schuss.tables.sheet_source import sheet_xml, uncomputed_cell, unmerged
 from schuss.tables.table_file import TableFile
 
 _SAMPLE_ROWS = 200
@@ -44,15 +44,23 @@ class WorkbookFile(TableFile):
         layout = find_layout(rows, self.source.name, header=options.header, is_placed=is_placed, like=self.like)
         self.names, self.has_header = list(layout.columns), layout.header is not None
         self.notes += layout.notes
-        body = _body(book, sheet, skip + layout.start)
+        body, corner = _body(book, sheet, skip + layout.start), start.selected_columns[0].absolute_index
         if any(column.null_count for column in body.itercolumns()):
-            body = unmerged(body, content, sheet, skip + layout.start, start.selected_columns[0].absolute_index)
+            body = self._explain_gaps(body, sheet_xml(content, sheet), skip + layout.start, corner)
         body = self.without_totals(without_blank_rows(body, layout.header))
         self.check_margins(map(body.column, set(range(body.num_columns)).difference(layout.columns.values())))
         self.table = body.select(list(layout.columns.values())).rename_columns(self.names)
         written = [name for name in self.names if self.table[name].type == pa.large_string()]
         if not self.decimal:
             self._find_commas({name: [row[layout.columns[name]] for row in rows[layout.start :]] for name in written})
+
+    def _explain_gaps(self, body: Table, xml: bytes, row: int, column: int) -> Table:
+        if cell := uncomputed_cell(xml, range(row, row + len(body)), range(column, column + body.num_columns)):
+            raise InputError(
+                f"Cell {cell} of {self.source.name} has a formula but no result. "
+                "Open the file in a spreadsheet program and save it again."
+            )
+        return unmerged(body, xml, row, column)
 
     def _find_commas(self, sample: dict[str, list[str]]) -> None:
         marks = find_decimal_marks(sample, None, None, self.source.name)[1]

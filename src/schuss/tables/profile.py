@@ -121,8 +121,8 @@ def _profile_numbers(column: Array, rows: Rows) -> Profile:
 
 
 def _extremes(values: NDArray[np.float64]) -> list[float]:
-    known = values[~np.isnan(values)]
-    return [float(known.min()), float(known.max())] if len(known) else []
+    low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
+    return [float(low), float(high)] if low <= high else []
 
 
 def _sum_of_products(left: NDArray[Any], right: NDArray[Any]) -> float:
@@ -150,7 +150,7 @@ def _profile_cells(cells: Cells, rows: Rows) -> Profile:
     profile = Profile(
         filled=int(counts.sum()),
         vague=int(counts[vague].sum()),
-        lists=int(counts[matches(values, _NUMBER_LIST)].sum()),
+        lists=_count_lists(values, counts),
         word_count=_sum_of_products(word_counts(values), counts),
         levels=Tally.of(subset(values, short), counts[short]),
         words=_count_words(subset(values, phrases), counts[phrases]),
@@ -159,6 +159,11 @@ def _profile_cells(cells: Cells, rows: Rows) -> Profile:
     _read_numbers(profile, cells, counts, rows)
     _read_dates(profile, cells, counts, rows)
     return profile
+
+
+def _count_lists(values: Array, counts: NDArray[np.intp]) -> int:
+    opened = to_numpy(pc.starts_with(values, "["))  # Far quicker than the pattern.
+    return int(counts[opened][matches(subset(values, opened), _NUMBER_LIST)].sum())
 
 
 def _read_numbers(profile: Profile, cells: Cells, counts: NDArray[np.intp], rows: Rows) -> None:

@@ -103,6 +103,8 @@ def lookalike(profile: Profile) -> tuple[str, str] | None:
     """What a column of many unreadable values seems to hold, with an example. As labels they would be lost."""
     levels = profile.levels
     for kind, pattern in _LOOKALIKES.items() if len(levels) > MANY_VALUES else ():
+        if not matches(levels.values[:1000], pattern).any():  # Spares a search of every identifier.
+            continue
         found = matches(levels.values, pattern)
         if levels.counts[found].sum() >= 0.9 * (profile.filled - profile.vague):
             numbers = parse_numbers(levels.values, best_numbers(profile).way)[0]

@@ -58,6 +58,8 @@ def write_readers_files():
 def test_commands_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     write_readers_files()
+    if page.name == "README.md":  # Its commands use the table that its Python saves.
+        test_python_blocks_run(page, tmp_path, monkeypatch)
     for words in commands(page):
         if "--scheduler" in words:  # The manual's address may be somebody's real cluster.
             assert get_command(app).commands[words[0]].make_context(words[0], words[1:]).params

@@ -13,9 +13,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning, DataConversionWarning, NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from schuss.data import checks, labels
 from schuss.data.block import Array, Floats
-from schuss.engines.sums import on_host
 from schuss.errors import InputError
 from schuss.formulas.losses import LOSSES, Task
 from schuss.model.fitted import Model
@@ -271,16 +269,7 @@ class LinearRegressor(RegressorMixin, _LinearModel):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
         """R², averaged over the targets."""
-        from sklearn.metrics import r2_score
-
-        if dispatch.is_large(X):
-            return dispatch.score_large(self._model, X, y, sample_weight, offset)
-        predicted = on_host(self.predict(X, offset))
-        y, weight = (
-            self._model.targets(y, len(predicted)),
-            checks.scoring_weights(on_host(sample_weight), len(predicted)),
-        )
-        return float(r2_score(y, predicted, sample_weight=weight))
+        return dispatch.score_any(self._model, X, y, sample_weight, offset)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -359,14 +348,7 @@ class LinearClassifier(ClassifierMixin, _LinearModel):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
         """Accuracy. A label that the model never saw counts as a miss."""
-        if dispatch.is_large(X):
-            return dispatch.score_large(self._model, X, y, sample_weight, offset)
-        predicted = on_host(self._model.class_numbers(self._model.scores(X, offset)))
-        actual = labels.numbers_in(self.classes_, labels.as_labels(on_host(y)), unknown=-1)[:, 0]
-        checks.check_length("y", len(actual), len(predicted))
-        return float(
-            np.average(predicted == actual, weights=checks.scoring_weights(on_host(sample_weight), len(actual)))
-        )
+        return dispatch.score_any(self._model, X, y, sample_weight, offset)
 
 
 def load(path: str | os.PathLike[str]) -> LinearRegressor | LinearClassifier:

@@ -1,9 +1,10 @@
-"""One shared thread pool for kernels that release the GIL."""
+"""Threads for work that releases the GIL."""
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from numbers import Integral
@@ -46,6 +47,22 @@ def in_threads(function: Callable[[Item], Result], items: Sequence[Item], thread
         yield function(items[first])
         while others:
             yield others.pop(0).result()
+
+
+def in_order(function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None) -> Iterator[Result]:
+    """Map a stream on a pool of its own, reading only a few items ahead. `function` may use `in_threads`."""
+    threads = threads or thread_count()
+    if threads == 1:
+        yield from map(function, items)
+        return
+    running: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(threads, thread_name_prefix="schuss-read") as pool:
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) > 2 * threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
 
 
 class _BlasLimit:

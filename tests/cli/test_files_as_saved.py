@@ -29,7 +29,7 @@ def test_totals_are_skipped_though_their_label_is_in_an_unused_column(schuss, ho
     assert found.json["scores"] == pytest.approx(clean.json["scores"])
     predicted = schuss("predict model", name)
     assert len(predicted.rows) == len(houses)
-    assert "holds totals" in predicted.err
+    assert "with totals" in predicted.err
 
 
 @pytest.mark.parametrize("method", ["to_csv", "to_excel", "to_parquet"])

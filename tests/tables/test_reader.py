@@ -76,6 +76,8 @@ VARIANTS = {
     "separator line": "sep=;\n" + SEMICOLONS,
     "units": CLEAN.replace("day\n", "day\n,m2,\n"),
     "totals": CLEAN + "Total,1232.5,\n",
+    "totals of a year": CLEAN + "Total 2024,1232.5,\n",
+    "totals and statistics": CLEAN + "\nTotal,1232.5,\nAverage,410.8,\nMax,1000,\n",
     "footer": CLEAN + "\nSource: our records\n",
     "margins": "".join(f",{line},\n" for line in CLEAN.splitlines()),
     "rows end with a separator": CLEAN.replace("\n", ",\n").replace("day,", "day"),
@@ -137,11 +139,19 @@ def test_each_column_keeps_its_own_decimal_mark(write):
         ("a,b\nNA,NA\n1,5\n", ["a", "b"], 2),
         ("a,b,c\n1,2,x\n-,-,\n4,7,y\n", ["a", "b", "c"], 3),
         ("brand,n\nTotal,1\nShell,2\nTotal,5\n", ["brand", "n"], 3),
+        ("name,n\nAda,1\nBob,2\nMax,5\n", ["name", "n"], 3),
+        ("name,n\nAda,1\nMax,2\nTotal,3\n", ["name", "n"], 2),
     ],
 )
 def test_the_header_is_found_and_no_row_is_lost(write, content, names, rows):
     table = open_table(write(content)).read().table
     assert (table.column_names, len(table)) == (names, rows)
+
+
+@pytest.mark.parametrize(("inner", "last"), [("East Total", "Grand Total"), ("Subtotal", "Total")])
+def test_subtotals_are_not_taken_for_data(write, inner, last):
+    with pytest.raises(InputError, match=f"subtotals among its rows, such as .{inner}"):
+        open_table(write(f"region,n\nEast,1\nEast,2\n{inner},3\nWest,4\n{last},7\n")).read()
 
 
 def test_quotes_that_are_only_characters(write):

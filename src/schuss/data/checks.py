@@ -75,6 +75,11 @@ def finite(values: Any, name: str) -> Floats:
     return array
 
 
+def check_target_given(y: Any) -> None:
+    if y is None:
+        raise InputError("This requires y to be passed, but the target y is None.")
+
+
 def check_length(name: str, length: int, rows: int) -> None:
     if length != rows:
         raise InputError(f"Found inconsistent numbers of samples: X has {rows} rows, but {name} has {length}.")

@@ -1,5 +1,6 @@
 """Block operations on the CPU: each prepares arguments for one kernel. arrays.py mirrors these functions."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -50,27 +51,36 @@ def _weight(block: Block) -> Floats:
     return _NO_WEIGHT if block.weight is None else read_only(block.weight)  # type: ignore[no-any-return]
 
 
+def _offset(block: Block) -> Floats:
+    return _NO_OFFSET if block.offset is None else read_only(block.offset)  # type: ignore[no-any-return]
+
+
+def per_row(block: Block) -> tuple[Floats, Floats, Floats]:
+    """Targets, weights and offsets as kernels take them."""
+    return read_only(block.y), _weight(block), _offset(block)
+
+
 def _tile_rows(X: Matrix, n: int) -> int:
     wanted = 32 if isinstance(X, Csr) else min(max(_TILE_ENTRIES // max(X.shape[1], 1), 8), 128)
     return min(wanted + -wanted % 8, n + -n % 4) or 4
 
 
-def _aligned_zeros(rows: int, columns: int) -> Floats:
-    """A vector that straddles two cache lines takes twice as long to load. One row is not worth the trouble."""
-    if rows == 1:
-        return np.zeros((rows, columns))
-    room = np.zeros(rows * columns + WIDTH)
-    start = -room.ctypes.data // room.itemsize % WIDTH
-    return room[start : start + rows * columns].reshape(rows, columns)
+def aligned_zeros(*shape: int) -> Floats:
+    """A vector that straddles two cache lines takes twice as long to load."""
+    size = math.prod(shape)
+    room = np.zeros(size + WIDTH)
+    start = -room.__array_interface__["data"][0] // room.itemsize % WIDTH
+    return room[start : start + size].reshape(shape)
 
 
 def _padded(X: Matrix, outputs: int) -> tuple[Floats, Floats]:
     """Zeros in the layout that the primitives use, and the view of them as (outputs, columns)."""
     d = X.shape[1]
     if isinstance(X, Csr) and outputs > 1:
-        padded = _aligned_zeros(d, outputs + -outputs % WIDTH)
+        padded = aligned_zeros(d, outputs + -outputs % WIDTH)
         return padded, padded[:, :outputs].T
-    padded = _aligned_zeros(outputs + outputs % 2 * (outputs > 1), d + -d % WIDTH)
+    width = d + -d % WIDTH  # One row is not worth aligning.
+    padded = np.zeros((1, width)) if outputs == 1 else aligned_zeros(outputs + outputs % 2, width)
     return padded, padded[:outputs, :d]
 
 
@@ -99,7 +109,7 @@ def _loss_pass(block: Block, loss: Loss, params: Floats, gradient: Floats, bends
         read_only(block.y.ravel()),
         block.y.shape[1],
         _weight(block),
-        _NO_OFFSET if block.offset is None else read_only(block.offset),
+        _offset(block),
         *_coefficients(X, params),
         loss.shape,
         loss.width,
@@ -138,7 +148,7 @@ class _MomentTable:
     def __init__(self, block: Block) -> None:
         X, d = block.X, block.X.shape[1]
         self.block, self.held = block, _NO_INDEX
-        self.table = _aligned_zeros(d, 4) if isinstance(X, Csr) else np.zeros((4, d + -d % WIDTH))
+        self.table = aligned_zeros(d, 4) if isinstance(X, Csr) else np.zeros((4, d + -d % WIDTH))
         self.columns = self.table.T if isinstance(X, Csr) else self.table[:, :d]
         if len(block):
             heaviest = block.rows[0 if block.weight is None else int(block.weight.argmax())]
@@ -221,7 +231,7 @@ def narrow_gram(block: Block, columns: Indices, shift: Floats, scale: Floats) ->
     """designᵀ·design in one kernel. Up to `NARROW` columns, BLAS spends longer on copying rows than on them."""
     size = len(columns) + 1
     padded = size + -size % WIDTH
-    room = _aligned_zeros(padded + _GRAM_TILE_ROWS, padded)
+    room = aligned_zeros(padded + _GRAM_TILE_ROWS, padded)
     _spread(block, columns, shift, scale, room[padded:], room[:padded])
     return room[:size, :size]
 

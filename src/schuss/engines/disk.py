@@ -13,9 +13,8 @@ from schuss.engines import layers
 from schuss.engines.layers import Layer
 from schuss.engines.local import LocalEngine
 from schuss.engines.protocol import Engine, Total
-from schuss.tables.blocks import in_order
 from schuss.tables.spill import Cache, Shelf, Slot
-from schuss.threads import in_threads
+from schuss.threads import in_order, in_threads
 
 # Shares of the memory budget. The cache holds the data up to the first and samples up to the second.
 # The rest is for the blocks in use.

@@ -1,6 +1,5 @@
 """What GD, SGD and SAGA do with a block: view it in other coordinates, weigh it, split it, order it."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,14 +7,13 @@ import numpy as np
 
 from schuss.data.block import Array, Block, Csr, Floats, Indices, Matrix
 from schuss.engines import sums
-from schuss.engines.compiled import layout_of, read_only, storage
+from schuss.engines.compiled import aligned_zeros, layout_of, read_only, storage
 from schuss.engines.sampling import generator
 from schuss.formulas.losses import LOSSES, Loss
 from schuss.formulas.primitives import maximum, namespace
 from schuss.kernels import sweep_rows
 from schuss.kernels.lanes import WIDTH
 
-NO_WEIGHT, NO_OFFSET = read_only(np.empty(0)), read_only(np.empty((0, 0)))
 _TILE_ENTRIES = 1 << 17
 
 
@@ -33,10 +31,7 @@ def uniform_start(shape: tuple[int, ...], intercept: bool, seed: int) -> Floats:
 
 def padded(*shape: int) -> Floats:
     """Zeros for coefficients, then a vector that ends in the intercept. Rows start on a cache line."""
-    shape = (*shape[:-1], shape[-1] + -shape[-1] % WIDTH + WIDTH)
-    spare = np.zeros(math.prod(shape) + WIDTH)
-    first = -(spare.__array_interface__["data"][0] // spare.itemsize) % WIDTH
-    return spare[first : first + math.prod(shape)].reshape(shape)
+    return aligned_zeros(*shape[:-1], shape[-1] + -shape[-1] % WIDTH + WIDTH)
 
 
 def pad(values: Floats, out: Floats | None = None) -> Floats:
@@ -47,12 +42,6 @@ def pad(values: Floats, out: Floats | None = None) -> Floats:
 
 def unpad(values: Floats, columns: int) -> Floats:
     return np.concatenate((values[..., :columns], values[..., -1:]), axis=-1)
-
-
-def per_row(block: Block) -> tuple[Floats, Floats, Floats]:
-    """Targets, weights and offsets as sweeps take them."""
-    weight = NO_WEIGHT if block.weight is None else read_only(block.weight)
-    return read_only(block.y), weight, NO_OFFSET if block.offset is None else read_only(block.offset)
 
 
 @dataclass(frozen=True)

@@ -86,11 +86,11 @@ class Model:
             name = "LinearRegressor" if self.classes is None else "LinearClassifier"
             raise InputError(f"X has {width} features, but {name} is expecting {self.n_features} features as input.")
 
-    def targets(self, y: Any, rows: int) -> Floats:
-        """`y` as blocks hold it: a column per target, or one column of class numbers."""
+    def targets(self, y: Any, rows: int, unknown: float | None = None) -> Floats:
+        """`y` as blocks hold it: a column per target, or one of class numbers, with `unknown` for others."""
         y = on_host(y)
         if self.classes is not None:
-            encoded = labels.numbers_in(self.classes, labels.as_labels(y))
+            encoded = labels.numbers_in(self.classes, labels.as_labels(y), unknown)
             checks.check_length("y", len(encoded), rows)
             return encoded
         encoded = checks.per_row(y, "y", rows)

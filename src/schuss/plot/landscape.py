@@ -88,7 +88,7 @@ def _survey(fitted: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> _La
     own = count == 2 and objective.outputs == 1
     plane = _own_plane(model, objective, path) if own else _main_plane(objective, path)
     if (rows := objective.engine.shape.rows) > _MOST_ROWS:
-        sample = objective.engine.map(sampling.sample, _MOST_ROWS / rows, 0, sampling.Importance())
+        sample = sampling.drawn(objective.engine, _MOST_ROWS / rows, 0)
         objective = replace(objective, engine=sample)
 
     def heights(points: Floats) -> Floats:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from schuss.tables.blocks import in_order
 from schuss.tables.cells import Rows, row_number
 from schuss.tables.columns import Entries, Spelling
 from schuss.tables.frames import Frame
 from schuss.tables.readings import infinity_error
 from schuss.tables.schema import Schema
+from schuss.threads import in_order
 
 
 def assemble(

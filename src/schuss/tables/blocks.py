@@ -1,25 +1,19 @@
 """A text file as blocks of whole records in UTF-8, parsed on several threads."""
 
 import codecs
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import IO, TypeVar
+from typing import IO
 
 import pyarrow as pa
 
 from schuss.errors import InputError
 from schuss.tables import limits
 from schuss.tables.inputs import Input
-from schuss.threads import thread_count
 
 BLOCK_BYTES = 1 << 20
 _HEAD_BYTES = 1 << 18
 _HEAD_LINES = 12
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def encoding_error(name: str, encoding: str | None) -> InputError:
@@ -91,19 +85,3 @@ def take_lines(pending: bytearray, end: int | None = None) -> bytearray:
     block = pending[:end]
     del pending[:end]
     return block
-
-
-def in_order(function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None) -> Iterator[Result]:
-    """Map on threads, reading only a few items ahead."""
-    threads = threads or thread_count()
-    if threads == 1:
-        yield from map(function, items)
-        return
-    running: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(threads, thread_name_prefix="schuss-read") as pool:
-        for item in items:
-            running.append(pool.submit(function, item))
-            if len(running) > 2 * threads:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()

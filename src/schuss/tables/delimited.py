@@ -22,8 +22,9 @@ from schuss.tables.notation import (
     find_decimal_marks,
     is_plainly_numeric,
 )
-from schuss.tables.rows import TOTAL, may_have_blank_rows, without_blank_rows
+from schuss.tables.rows import SUMMARY_ROWS, TOTAL, may_have_blank_rows, without_blank_rows
 from schuss.tables.table_file import TableFile
+from schuss.threads import in_order
 
 _NULLS = sorted({pad + word for gap in GAPS for word in (gap, gap.upper()) for pad in ("", " ")})
 _REMARK = re.compile(r"$|[#(*`\x1a]|[^:]+: ")
@@ -86,7 +87,7 @@ class DelimitedFile(TableFile):
             stream.read(self.offset)
             pieces = blocks.split_blocks(stream, size, self.dialect.take_records, self._endless_record)
             try:
-                for table, skipped in blocks.in_order(partial(self._parse, names, numeric), pieces):
+                for table, skipped in in_order(partial(self._parse, names, numeric), pieces):
                     done, blank = done + len(table), blank + skipped
                     yield table
             except _UnevenRowError as uneven:
@@ -120,7 +121,10 @@ class DelimitedFile(TableFile):
 
     def _may_end_in_totals(self, block: bytearray) -> bool:
         end = len(block.rstrip(f' \t\r\n\x1a"{self.separator}'.encode()))
-        return bool(TOTAL.search(block[blocks.last_line_end(block, end) : end].decode(errors="replace")))
+        start = end
+        for _ in range(2 * SUMMARY_ROWS):  # Blank rows may lie between.
+            start = blocks.last_line_end(block, max(start - 1, 0))
+        return bool(TOTAL.search(block[start:end].decode(errors="replace")))
 
     def _late_comma_names(self, table: Table, numeric: set[str], block: bytearray) -> set[str]:
         """If the first rows showed no decimal mark, as when they hold only zeros, each block must show its own."""

@@ -16,6 +16,7 @@ from schuss.tables.cells import quoted
 from schuss.tables.names import name_key
 from schuss.tables.notation import as_floats_if_possible, is_plainly_numeric
 from schuss.tables.table_file import TableFile
+from schuss.threads import in_order
 
 Record = dict[str, Any]
 
@@ -65,7 +66,7 @@ class JsonLinesFile(TableFile):
 
     def pieces(self, names: Sequence[str], as_text: Collection[str]) -> Iterator[Table]:
         types = {name: pa.large_string() if name in as_text else self.types[name] for name in names}
-        return blocks.in_order(partial(self._parse, types), self._blocks())
+        return in_order(partial(self._parse, types), self._blocks())
 
     def _blocks(self) -> Iterator[bytes | bytearray]:
         with blocks.open_text(self.source, self.options.encoding) as stream:

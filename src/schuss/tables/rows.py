@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from schuss.tables.arrow import Array, Table, is_number, subset, text, to_numpy
+from schuss.tables.arrow import Array, Table, is_number, matches, subset, text, to_numpy
 from schuss.tables.cells import GAPS
 from schuss.tables.layout import Row, is_value
 
-TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|totale|totaal|合计|合計|итого):?")
+TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|totale|totaal|合计|合計|итого)( \d{4})?:?")
+_STATISTIC = re.compile(r"(?i)(average|avg|mean|median|min|minimum|max|maximum|count|std|stdev)\.?:?")
+SUMMARY_ROWS = 8
 
 
 def is_blank(column: Array, written: str = "") -> NDArray[np.bool_]:
@@ -49,13 +52,26 @@ def without_blank_rows(table: Table, header: Row | None = None) -> Table:
     return subset(table, ~unwanted)
 
 
-def totals_label(table: Table) -> str | None:
-    """The word that marks the last row as totals, if that row has no other word and no other row has it."""
-    if len(table) < 2:
-        return None
-    written = (column for column in table.itercolumns() if column.type == pa.large_string())
-    last = [(column, (column[-1].as_py() or "").strip()) for column in written]
-    words = [(column, cell) for column, cell in last if cell.lower() not in GAPS and not is_value(cell)]
-    if len(words) != 1 or not TOTAL.fullmatch(words[0][1]) or is_blank(*words[0]).sum() > 1:
-        return None
-    return str(words[0][1])
+class Totals(NamedTuple):
+    row: int
+    label: str
+    subtotal: str | None  # The label of one among the rows above.
+
+
+def find_totals(table: Table) -> Totals | None:
+    """A row of totals at the end, or above only rows such as "Average". It has no other word, and no twin."""
+    written = [column for column in table.itercolumns() if column.type == pa.large_string()]
+    for row in range(len(table) - 1, max(len(table) - 1 - SUMMARY_ROWS, 0), -1):
+        cells = [(column, (column[row].as_py() or "").strip()) for column in written]
+        words = [(column, cell) for column, cell in cells if cell.lower() not in GAPS and not is_value(cell)]
+        if len(words) != 1 or is_blank(*words[0]).sum() > 1:
+            return None
+        column, label = words[0]
+        if TOTAL.fullmatch(label):
+            above = column.slice(0, row).drop_null()
+            pattern = r"total:?\s*$" if label.lower().startswith("grand") else r"^\s*sub-?\s?total"
+            subtotals = subset(above, matches(above, f"(?i){pattern}"))
+            return Totals(row, label, subtotals[0].as_py() if len(subtotals) else None)
+        if not _STATISTIC.fullmatch(label):
+            return None
+    return None

@@ -6,7 +6,6 @@ from typing import Any
 
 from schuss.errors import InputError
 from schuss.tables.arrow import is_number
-from schuss.tables.blocks import in_order
 from schuss.tables.cells import Rows
 from schuss.tables.frames import wrap
 from schuss.tables.inference import Inference, may_be_id_name
@@ -14,6 +13,7 @@ from schuss.tables.names import check_distinct, find_column, listed
 from schuss.tables.profile import Profile, profile_column
 from schuss.tables.readings import best_numbers
 from schuss.tables.schema import COLUMN_TYPES, Schema
+from schuss.threads import in_order
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from schuss.tables.arrow import Array, Table, flat
 from schuss.tables.cells import quoted
 from schuss.tables.inputs import Input
 from schuss.tables.options import Precedent, ReadOptions
-from schuss.tables.rows import is_blank, totals_label
+from schuss.tables.rows import find_totals, is_blank
 
 
 class TableFile(ABC):
@@ -49,7 +49,13 @@ class TableFile(ABC):
                 raise InputError(f"{self.source.name} has {value} in a column that has no name and starts empty.")
 
     def without_totals(self, table: Table) -> Table:
-        """The last rows of the file, less one of totals. They need every column, as any may hold its label."""
-        if label := totals_label(table):
-            self.note(f"Skipped the last row of {self.source.name}, which holds totals: {quoted(label)}.")
-        return table.slice(0, len(table) - 1) if label else table
+        """The last rows of the file, less its totals. They need every column, as any may hold the label."""
+        if (totals := find_totals(table)) is None:
+            return table
+        if totals.subtotal:
+            raise InputError(
+                f"{self.source.name} has subtotals among its rows, such as {quoted(totals.subtotal)}. Remove them."
+            )
+        rows = "row" if totals.row == len(table) - 1 else f"{len(table) - totals.row} rows"
+        self.note(f"Skipped the last {rows} of {self.source.name}, with totals: {quoted(totals.label)}.")
+        return table.slice(0, totals.row)

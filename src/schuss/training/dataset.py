@@ -36,6 +36,21 @@ def class_outputs(n_classes: int) -> int:
     return n_classes if n_classes > 2 else 1
 
 
+def refuse_column_settings(settings: Settings) -> None:
+    """For an `X` that is not a table."""
+    if settings.drop is not None or settings.column_types is not None:
+        raise InputError("drop and column_types name the columns of a DataFrame, but X is not one.")
+
+
+def encoded(X: Any, settings: Settings, penalised: bool) -> tuple[Schema | None, Any]:
+    """A DataFrame's schema and matrix. Anything else has no schema, and stays as it is."""
+    if not is_frame(X):
+        refuse_column_settings(settings)
+        return None, X
+    drop = [settings.drop] if isinstance(settings.drop, str) else () if settings.drop is None else settings.drop
+    return encode_training_frame(X, drop=drop, column_types=settings.column_types, penalised=penalised)
+
+
 def in_memory(
     X: Any,
     y: Any,
@@ -45,15 +60,9 @@ def in_memory(
     schema: Schema | None = None,
 ) -> Dataset:
     """Check and encode an array, sparse matrix or DataFrame. Give `schema` with a table that it has encoded."""
-    if y is None:
-        raise InputError("Fitting requires y to be passed, but the target y is None.")
-    if is_frame(X):
-        drop = [settings.drop] if isinstance(settings.drop, str) else () if settings.drop is None else settings.drop
-        schema, X = encode_training_frame(
-            X, drop=drop, column_types=settings.column_types, penalised=settings.alpha != 0
-        )
-    elif schema is None and (settings.drop is not None or settings.column_types is not None):
-        raise InputError("drop and column_types name the columns of a DataFrame, but X is not one.")
+    checks.check_target_given(y)
+    if schema is None:
+        schema, X = encoded(X, settings, penalised=settings.alpha != 0)
     threads = thread_count(settings.n_jobs)
     X = as_matrix(X, threads)
     y, sample_weight, offset = map(on_host, (y, sample_weight, offset))

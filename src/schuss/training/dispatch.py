@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from schuss.data import checks, labels
+from schuss.data import checks
 from schuss.data.block import Array, Block, Floats
 from schuss.data.moments import Moments
 from schuss.engines import sums
@@ -32,10 +32,6 @@ def _is_files(X: Any) -> bool:
 
 def _is_dask(X: Any) -> bool:
     return "dask" in sys.modules and bool(sys.modules["dask"].is_dask_collection(X))
-
-
-def is_large(X: Any) -> bool:
-    return _is_files(X) or _is_dask(X)
 
 
 def _refuse_beside_files(y: Any = None, sample_weight: Any = None, offset: Any = None) -> None:
@@ -115,33 +111,35 @@ class _Errors:
         return float(np.where(spread > 0, 1 - self.total / np.where(spread > 0, spread, 1), self.total == 0).mean())
 
 
+def _errors(model: Model, X: Any, y: Any, weight: Any, offset: Any) -> _Errors:
+    z = sums.on_host(model.scores(X, offset))
+    targets = model.targets(y, len(z), unknown=-1)
+    return _Errors.of(model, targets, z, checks.weights(sums.on_host(weight), len(z)))
+
+
 def _partition_errors(model: Model, start: int, X: Any, y: Any, weight: Any, offset: Any) -> _Errors:
     from schuss.engines.workers import located
     from schuss.training.on_dask.loading import place, plain
 
     with located(place(start)):
-        z = model.scores(plain(X), offset)
-        if model.classes is None:
-            y = model.targets(y, len(z))
-        else:
-            y = labels.numbers_in(model.classes, labels.as_labels(y), unknown=-1)
-        return _Errors.of(model, y, z, checks.weights(weight, len(z)))
+        return _errors(model, plain(X), y, weight, offset)
 
 
-def score_large(model: Model, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-    """Accuracy or R² on files or a Dask collection, without collecting the predictions."""
+def score_any(model: Model, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+    """Accuracy or R². Files and Dask collections are scored without collecting the predictions."""
     if _is_files(X):
         from schuss.training.from_files.scoring import scored_batches
 
         _refuse_beside_files(y, sample_weight, offset)
         batches = scored_batches(model, X, labelled=True)
         return reduce(operator.add, (_Errors.of(model, b.y, b.z, b.weight) for b in batches)).score(model)  # type: ignore[arg-type]
+    checks.check_target_given(y)
+    if not _is_dask(X):
+        return _errors(model, X, y, sample_weight, offset).score(model)
     from schuss.engines.workers import Workers
     from schuss.training.on_dask.partitions import partitions
     from schuss.training.on_dask.predictions import for_workers
 
-    if y is None:
-        raise InputError("Scoring requires y to be passed, but the target y is None.")
     workers, model = Workers.current(), for_workers(model)
     parts = partitions(workers, X, y=y, sample_weight=sample_weight, offset=offset)
     return float(workers.add("score", partial(_partition_errors, model), parts).score(model))

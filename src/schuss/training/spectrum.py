@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from schuss.data import checks
-from schuss.data.block import Block, Floats, Indices
-from schuss.engines import sums
+from schuss.data.block import Floats, Indices
+from schuss.engines import sums, sweeps
 from schuss.engines.sums import Columns
 from schuss.errors import InputError
 from schuss.formulas.losses import LOSSES
-from schuss.formulas.primitives import namespace
 from schuss.model.settings import Settings
 from schuss.solvers.auto import Auto
 from schuss.solvers.exact import least_squares
@@ -165,21 +164,14 @@ def _smallest_directly(objective: Objective, index: Indices) -> tuple[float, boo
     return float(np.linalg.norm(whitening.root, 2)) ** -2, True
 
 
-def _zero_targets(block: Block) -> Block:
-    return replace(block, y=namespace(block.y).zeros_like(block.y[:, :1]), offset=None)
-
-
 def _hessian_product(objective: Objective, index: Indices) -> tuple[Callable[[Floats], Floats], Indices]:
-    """With targets of zero, the gradient of least squares is its Hessian times the parameters."""
-    engine, free = objective.engine.map(_zero_targets), index
-    if objective.fit_intercept:
-        free = np.append(index, objective.size)
+    free = np.append(index, objective.size) if objective.fit_intercept else index
     factor, ridge = objective.loss.max_curvature / objective.moments.weight, objective.penalty.l2[free]
 
     def product(vector: Floats) -> Floats:
         params = np.zeros((1, objective.size + 1))
         params[0, free] = vector.ravel()
-        gradient = engine.sum(sums.loss_sums, LOSSES["squared_error"], params)[0, free]
+        gradient = objective.engine.sum(sweeps.gram_product, params)[0, free]
         return (factor * gradient + ridge * vector.ravel()).reshape(vector.shape)  # type: ignore[no-any-return]
 
     return product, free

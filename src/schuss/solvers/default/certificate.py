@@ -15,7 +15,6 @@ from schuss.data.block import Floats
 from schuss.engines.dual_rows import largest_change, largest_stand_in
 from schuss.engines.protocol import Engine
 from schuss.engines.sums import Bend
-from schuss.formulas.penalties import soft_threshold
 from schuss.solvers.default.directions import Directions, Proposal
 from schuss.solvers.default.duality import dual_bound
 from schuss.solvers.default.hessian import Hessian
@@ -146,10 +145,7 @@ def _steepest_gradient(objective: Objective, point: Point, centre: Floats) -> Fl
     gradient[:, :-1] -= gradient[:, -1:] * centre
     if objective.emphasis is not None:
         gradient /= np.sqrt(objective.emphasis)[:, None]
-    if not objective.has_l1:
-        return gradient
-    l1 = objective.penalty.l1
-    return np.asarray(np.where(point.params == 0, soft_threshold(gradient, l1), gradient + l1 * np.sign(point.params)))
+    return objective.penalty.steepest(point.params, gradient) if objective.has_l1 else gradient
 
 
 def _intercept_excess(objective: Objective, point: Point, curvature: float) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 from schuss.data.block import Floats
 from schuss.solvers.default import line_search
 from schuss.solvers.default.certificate import Verdict, judge
-from schuss.solvers.default.directions import Directions, Proposal, remember
+from schuss.solvers.default.directions import Directions, Pair, Proposal, remember
 from schuss.solvers.default.hessian import Hessian, Plan
 from schuss.solvers.default.planner import Planner
 from schuss.solvers.default.plans import is_complete
@@ -58,6 +58,15 @@ class Descent:
         if np.array_equal(self.l2, objective.penalty.l2):
             return old
         return self._use(old.hessian, objective, point)  # A sample's ridge must not carry over.
+
+    def reprice(self, objective: Objective, point: Point) -> None:
+        """Keep the estimate and its pairs for the same rows under another penalty. `run` may then resume."""
+        old, change = self._current, objective.penalty.l2 - self.l2
+        new = self._use(old.hessian, objective, point)
+        for pair in old.pairs:
+            moved = pair.change + change * pair.step
+            if (product := float(np.vdot(pair.step, moved))) > 1e-3 * pair.product:
+                new.pairs.append(Pair(pair.step, moved, product))
 
     def run(
         self,

@@ -1,6 +1,7 @@
 """Optima at a falling series of penalties. Each starts from the last, with its gradient and its Hessian."""
 
 import itertools
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -8,10 +9,7 @@ from schuss.data.block import Block, Floats
 from schuss.engines import sums
 from schuss.solvers.auto import DEFAULT_MAX_ITER, Auto
 from schuss.solvers.default.descent import Descent
-from schuss.solvers.default.directions import Directions, Pair
 from schuss.solvers.default.planner import Planner
-from schuss.solvers.default.preconditioner import PrecisionError
-from schuss.solvers.default.proximal import directions_for
 from schuss.solvers.default.stages import growing_samples
 from schuss.solvers.objective import Objective, Point
 from schuss.solvers.protocol import Controls
@@ -31,41 +29,26 @@ def solve_path(unit: Objective, alphas: Floats, controls: Controls) -> Floats:
             path[at] = Auto().solve(unit.scaled_penalty(alpha), path[at - 1] if at else None, controls).params
         return path
     with np.errstate(over="ignore", invalid="ignore"):
-        follower = _Follower(reduced.scaled_penalty(alphas[0]), controls)
-        for at, alpha in enumerate(alphas):
-            path[at] = reduced.expand(follower.move_to(reduced.scaled_penalty(alpha)).copy())
+        objectives = map(reduced.scaled_penalty, alphas)
+        for at, params in enumerate(_follow(objectives, controls)):
+            path[at] = reduced.expand(params.copy())
     return path
 
 
-class _Follower(Descent):
-    def __init__(self, objective: Objective, controls: Controls) -> None:
-        super().__init__(Planner(growing_samples(objective, controls.seed), controls.seed), lambda *_: False)
-        self.tol, self.limit = controls.gap_wanted(objective.loss.default_tol), controls.max_iter
-        self.objective, self.point = objective, objective.evaluate(objective.start())
-        self.certify = not objective.loss.quadratic and _has_outlier(objective)
-
-    def move_to(self, objective: Objective) -> Floats:
-        self.change = objective.penalty.l2 - self.objective.penalty.l2
-        point, self.objective = _repriced(self.point, self.objective, objective), objective
-        steps, limit = itertools.count(1), self.limit or DEFAULT_MAX_ITER
-        self.watch = lambda *_: next(steps) >= limit
-        outcome = self.run(objective, point, lambda at: self.tol * objective.span(at.values), self.certify)
-        self.point = outcome.point
-        return self.point.params
-
-    def _first_directions(self, objective: Objective, point: Point) -> Directions:
-        old = self.directions
-        if old is None:
-            return super()._first_directions(objective, point)
-        try:
-            self.directions = new = directions_for(old.hessian, objective)
-        except PrecisionError:
-            return self._measure(objective, point, old.hessian.plan._replace(dtype="float64"))
-        for pair in old.pairs:
-            change = pair.change + self.change * pair.step
-            if (product := float(np.vdot(pair.step, change))) > 1e-3 * pair.product:
-                new.pairs.append(Pair(pair.step, change, product))
-        return new
+def _follow(objectives: Iterator[Objective], controls: Controls) -> Iterator[Floats]:
+    objective = next(objectives)
+    tol, limit = controls.gap_wanted(objective.loss.default_tol), controls.max_iter or DEFAULT_MAX_ITER
+    certify, point = not objective.loss.quadratic and _has_outlier(objective), objective.at_start()
+    planner, steps = Planner(growing_samples(objective, controls.seed), controls.seed), itertools.count(1)
+    descent = Descent(planner, lambda *_: next(steps) >= limit)
+    while True:
+        resume = descent.directions is not None
+        point = descent.run(objective, point, lambda at: tol * planner.whole.span(at.values), certify, resume).point
+        yield point.params
+        if (following := next(objectives, None)) is None:
+            return
+        point, objective, steps = _repriced(point, objective, following), following, itertools.count(1)
+        descent.reprice(objective, point)
 
 
 def _has_outlier(objective: Objective) -> bool:

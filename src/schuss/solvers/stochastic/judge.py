@@ -9,7 +9,6 @@ import numpy as np
 from schuss.data.block import Floats
 from schuss.engines import sweeps
 from schuss.errors import InputError
-from schuss.formulas.penalties import soft_threshold
 from schuss.solvers.auto import Auto
 from schuss.solvers.objective import Objective, Point
 from schuss.solvers.protocol import Controls
@@ -59,9 +58,7 @@ def without_gradient(objective: Objective, params: Floats) -> Point:
 
 def gradient_norm(objective: Objective, point: Point) -> float:
     """Under L1, that of the smallest subgradient."""
-    gradient, l1 = point.gradient, objective.penalty.l1
-    smallest = np.where(point.params == 0, soft_threshold(gradient, l1), gradient + l1 * np.sign(point.params))
-    return float(np.linalg.norm(smallest))
+    return float(np.linalg.norm(objective.penalty.steepest(point.params, point.gradient)))
 
 
 class Validation:

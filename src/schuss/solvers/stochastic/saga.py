@@ -9,7 +9,7 @@ import numpy as np
 
 from schuss.data.block import Block, Csr, Floats
 from schuss.engines import sums, sweeps
-from schuss.engines.compiled import layout_of, storage
+from schuss.engines.compiled import layout_of, per_row, storage
 from schuss.engines.protocol import Engine
 from schuss.engines.sweeps import View
 from schuss.formulas.losses import Loss
@@ -137,7 +137,7 @@ class SagaStepper:
             if rates[0] != self.rate:
                 self._set_rate(rates[0], isinstance(X, Csr))
             saga_pass(layout_of(X), loss.formula, loss.normalised)(
-                storage(X), ids, order, *sweeps.per_row(block), self.boost, self.remembered,
+                storage(X), ids, order, *per_row(block), self.boost, self.remembered,
                 float(loss.shape), self.w, self.mean, self.centre, self.factors, z,
             )  # fmt: skip
 

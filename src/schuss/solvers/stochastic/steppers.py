@@ -9,7 +9,7 @@ import numpy as np
 
 from schuss.data.block import Floats, Matrix
 from schuss.engines import sums, sweeps
-from schuss.engines.compiled import layout_of, read_only, storage
+from schuss.engines.compiled import layout_of, per_row, read_only, storage
 from schuss.engines.local import LocalEngine
 from schuss.formulas import rules
 from schuss.formulas.links import LOG
@@ -123,7 +123,7 @@ class Sweeper:
             most = min(len(rates), self.most_steps, math.ceil(view.most_rows(block) / self.stepping.size))
             order, steps = self.batches.take(most)
             (X, ids), now, rates = view.rows(block, order), read_only(rates[:steps]), rates[steps:]
-            self._sweep(X, now, (storage(X), ids, order, *sweeps.per_row(block), now, self.counts, self.numbers))
+            self._sweep(X, now, (storage(X), ids, order, *per_row(block), now, self.counts, self.numbers))
 
     def _sweep(self, X: Matrix, rates: Floats, shared: tuple[Any, ...]) -> None:
         loss, rule = self.objective.loss, self.stepping.rule.formula

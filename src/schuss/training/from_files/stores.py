@@ -16,9 +16,9 @@ from schuss.engines.local import LocalEngine
 from schuss.engines.protocol import Engine
 from schuss.engines.workers import Remote, Workers, located
 from schuss.errors import InputError
-from schuss.tables.blocks import in_order
 from schuss.tables.inputs import Input
 from schuss.tables.spill import Cache, Shelf, Slot
+from schuss.threads import in_order
 from schuss.training.from_files.encoding import Encoding
 from schuss.training.from_files.reading import Raw, Reading, Survey
 

@@ -22,7 +22,6 @@ def declared_classes(classes: Any) -> Labels:
     if classes is None:
         raise InputError("classes must be passed on the first call to partial_fit: every label that may occur.")
     found = labels.encode(labels.as_labels(classes))[0]
-    found = found[:1] if len(found) == 2 and found[0] == found[1] else found
     if len(found) < 2:
         raise InputError(f"classes has only {len(found)} class. A classifier needs two or more.")
     return found

@@ -10,7 +10,7 @@ import numpy as np
 from schuss.data import checks
 from schuss.data.block import Block, Csr, Floats
 from schuss.engines import sweeps
-from schuss.engines.compiled import layout_of, storage
+from schuss.engines.compiled import layout_of, per_row, storage
 from schuss.engines.local import LocalEngine
 from schuss.engines.matrices import as_matrix
 from schuss.errors import InputError
@@ -24,8 +24,7 @@ from schuss.solvers.objective import Objective
 from schuss.solvers.registry import find_solver
 from schuss.solvers.steered import Ruled
 from schuss.solvers.stochastic.resuming import resume
-from schuss.tables.schema import encode_training_frame, is_frame
-from schuss.training.dataset import class_outputs
+from schuss.training.dataset import class_outputs, encoded
 from schuss.training.incremental import chunks
 from schuss.training.incremental.running import Running
 from schuss.training.problem import penalty_scale
@@ -47,8 +46,7 @@ def learn(
 ) -> Model:
     """The model after these rows. It takes over the state of `model`, which an error leaves as it was."""
     started = time.perf_counter()
-    if y is None:
-        raise InputError("Fitting requires y to be passed, but the target y is None.")
+    checks.check_target_given(y)
     if model is None:
         model = _blank(settings, X, y, classes)
     elif classes is not None and model.classes is not None:
@@ -75,12 +73,7 @@ def learn(
 
 
 def _blank(settings: Settings, X: Any, y: Any, classes: Any) -> Model:
-    schema, flat, known = None, False, None
-    if is_frame(X):
-        drop = [settings.drop] if isinstance(settings.drop, str) else () if settings.drop is None else settings.drop
-        schema, X = encode_training_frame(X, drop=drop, column_types=settings.column_types)
-    elif settings.drop is not None or settings.column_types is not None:
-        raise InputError("drop and column_types name the columns of a DataFrame, but X is not one.")
+    (schema, X), flat, known = encoded(X, settings, penalised=True), False, None
     rows, columns = as_matrix(X, 1).shape
     if settings.task == "classification":
         known = chunks.declared_classes(classes)
@@ -166,7 +159,7 @@ def _sweep(model: Model, block: Block, params: Floats, running: Running, rows_pe
     step = online.online_pass(layout_of(X), loss.formula, loss.normalised)
     for first in range(0, rows, rows_per_call):
         step(
-            storage(X), first, min(first + rows_per_call, rows), *sweeps.per_row(block),
+            storage(X), first, min(first + rows_per_call, rows), *per_row(block),
             (alpha * ratio, alpha * (1 - ratio), link, *flags), given, params, *running, *scratch,
         )  # fmt: skip
 
@@ -208,5 +201,5 @@ def _record(model: Model, running: Running, entries: int, seconds: float) -> Non
         records.step[-1], records.epoch[-1], records.objective[-1] = rows, 1.0, loss
         records.params[-1] = model.params
     if is_new or 4 * size <= entries or not rows % _SMALL_MODEL:
-        model.spread = np.sqrt(running.moments().variance)
+        model.spread = running.moments().deviation()
     model.records = records

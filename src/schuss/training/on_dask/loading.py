@@ -12,11 +12,10 @@ from schuss.engines import layers
 from schuss.engines.cluster import ClusterEngine, Held
 from schuss.engines.matrices import as_matrix
 from schuss.engines.workers import Workers, located
-from schuss.errors import InputError
 from schuss.model.settings import Settings
 from schuss.tables.frames import is_frame, wrap
 from schuss.tables.schema import Schema
-from schuss.training.dataset import Dataset, class_outputs
+from schuss.training.dataset import Dataset, class_outputs, refuse_column_settings
 from schuss.training.on_dask.partitions import Partition, is_array, partitions
 
 if TYPE_CHECKING:
@@ -110,10 +109,9 @@ def on_workers(
     workers: Workers, X: Any, y: Any, settings: Settings, sample_weight: Any = None, offset: Any = None
 ) -> Dataset:
     """The counterpart of `dataset.in_memory` for a Dask array or DataFrame."""
-    if y is None:
-        raise InputError("Fitting requires y to be passed, but the target y is None.")
-    if is_array(X) and (settings.drop is not None or settings.column_types is not None):
-        raise InputError("drop and column_types name the columns of a DataFrame, but X is not one.")
+    checks.check_target_given(y)
+    if is_array(X):
+        refuse_column_settings(settings)
     classify = settings.task == "classification"
     parts = partitions(workers, X, y=y, sample_weight=sample_weight, offset=offset)
     survey = _survey(workers, parts, _Questions(classify, settings.drop, settings.column_types))

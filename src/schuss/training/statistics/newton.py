@@ -14,6 +14,7 @@ from schuss.engines.sums import Columns
 from schuss.formulas.losses import Loss
 from schuss.formulas.primitives import where
 from schuss.solvers.default import line_search
+from schuss.solvers.default.hessian import class_curvature_blocks
 from schuss.solvers.exact import least_squares
 from schuss.solvers.objective import Objective, Point
 from schuss.training.statistics.aliasing import Aliasing, find_aliasing
@@ -138,9 +139,7 @@ def _softmax_root(objective: Objective, params: Floats, free: Indices) -> Floats
     centre, scale = moments.mean * intercept, moments.second_moment(intercept) ** -0.5
     columns, wide = Columns(objective.used[free], centre, scale), objective.widened(params)
     gram = objective.engine.sum(sums.class_gram, columns, "float64", wide, passes=k * gram_passes(k * width))
-    blocks, classes = gram.reshape(k, width, k, width) / -moments.weight, np.arange(k)
-    blocks[classes, :, classes, :] = 0
-    blocks[classes, :, classes, :] = -blocks.sum(axis=2)
+    blocks = class_curvature_blocks(gram / moments.weight, k).reshape(k, width, k, width)
     contrasts, kept = linalg.null_space(np.ones((1, k))), width - 1 + intercept
     hessian = np.einsum("ac,aibj,bd->cidj", contrasts, blocks[:, :kept, :, :kept], contrasts, optimize=True)
     values, vectors = np.linalg.eigh(hessian.reshape((k - 1) * kept, -1))

@@ -55,7 +55,7 @@ def fit_problem(name, work, solvers=None, convert=as_is):
     every = peers.for_workload(work)
     target = 1e-4 if work.loss == "hinge" else 1e-6
     references = tuple(every[:1]) if solvers else ()
-    scratch = 2 * stored_bytes(work.X) + 8 * work.y.nbytes
+    scratch = 2 * stored_bytes(work.X) + 8 * work.y.nbytes + 80 * work.X.shape[1]
     return tuning.Problem(name, solvers or every, prepare, value, null_objective(work), target, references, scratch)
 
 

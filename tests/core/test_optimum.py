@@ -7,7 +7,7 @@ from hard_cases import CASES, CONTROLS, Problem
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from schuss import LinearClassifier, LinearRegressor
+from schuss import LinearClassifier, LinearRegressor, load
 
 ROWS = 300_000
 
@@ -161,6 +161,38 @@ def test_a_sparse_matrix_of_mostly_empty_columns(task):
     assert reference.relative_gap(problem, model.coef_.T[places], model.intercept_, best, 1e-4) <= 1e-6
     assert np.count_nonzero(model.coef_) == np.count_nonzero(model.coef_.T[places])
     assert np.array_equal(model.history_.coef[-1], model.coef_)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"alpha": "cv", "alphas": 4}, {"solver": "exact"}, {"alpha": 0.1, "l1_ratio": 1.0, "penalty_scale": 1}],
+    ids=str,
+)
+def test_empty_columns_change_nothing_in_a_model(options, tmp_path):
+    rng = np.random.default_rng(0)
+    X, places, width = rng.normal(size=(80, 3)), [2, 50, 199], 300
+    y, wide, scale = X @ [1, -2, 0] + rng.normal(size=80), np.zeros((80, width)), rng.uniform(1, 2, width)
+    wide[:, places] = X
+    options = options | ({"penalty_scale": scale} if "penalty_scale" in options else {})
+    seen = []
+    model = LinearRegressor(**options).fit(sparse.csr_array(wide), y, coef_init=scale, callback=seen.append)
+    model.save(tmp_path / "model")
+    model, dense = load(tmp_path / "model"), LinearRegressor(**options).fit(wide, y, coef_init=scale)
+    np.testing.assert_allclose(model.coef_, dense.coef_, atol=1e-8)
+    np.testing.assert_allclose(seen[-1].coef, dense.coef_, atol=1e-8)
+    np.testing.assert_allclose(model.history_.coef[-1], dense.coef_, atol=1e-8)
+    if "alphas" in options:
+        np.testing.assert_allclose(model.coef_path_, dense.coef_path_, atol=1e-8)
+    elif "alpha" not in options:
+        np.testing.assert_allclose(model.summary().std_error, dense.summary().std_error)
+    if "solver" not in options:
+        np.testing.assert_allclose(model.partial_fit(wide, y).coef_, dense.partial_fit(wide, y).coef_, atol=1e-6)
+
+
+def test_an_error_names_the_column_among_empty_ones():
+    X = sparse.csr_array(([1.0, np.nan], ([0, 1], [3, 700])), (2, 1000))
+    with pytest.raises(ValueError, match="NaN at row 1, column 700"):
+        LinearRegressor().fit(X, [0, 1])
 
 
 def test_a_fit_that_falls_short_says_so():

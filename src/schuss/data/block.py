@@ -22,17 +22,6 @@ class Csr(NamedTuple):
     indptr: NDArray[Any]
     shape: tuple[int, int]
 
-    def narrowed(self, columns: Indices) -> "Csr":
-        """The same rows with only these columns, at the price of a copy of their indices."""
-        number = np.zeros(self.shape[1], self.indices.dtype)
-        number[columns] = np.arange(1, len(columns) + 1)
-        data, indices, indptr = self.data, number.take(self.indices), self.indptr
-        if not indices.all():
-            kept = np.flatnonzero(indices)
-            data, indices, indptr = data[kept], indices[kept], np.searchsorted(kept, indptr).astype(indptr.dtype)
-        indices -= 1
-        return Csr(data, indices, indptr, (self.shape[0], len(columns)))
-
 
 Matrix = Csr | Array  # A NumPy array here is C-ordered float32 or float64.
 

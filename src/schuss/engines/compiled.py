@@ -1,7 +1,6 @@
 """Block operations on the CPU: each prepares arguments for one kernel. arrays.py mirrors these functions."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -172,13 +171,6 @@ class _MomentTable:
 
 def moments(block: Block) -> Moments:
     X, size = block.X, _tile_rows(block.X, len(block))
-    if isinstance(X, Csr) and X.shape[1] > 2 * len(X.indices) > 0:  # A table of all columns would outweigh the pass.
-        is_stored, whole = np.zeros(X.shape[1], bool), np.zeros((3, X.shape[1]))
-        is_stored[X.indices] = True
-        stored = np.flatnonzero(is_stored)
-        part = moments(replace(block, X=X.narrowed(stored)))
-        whole[0, stored], whole[1, stored], whole[2, stored] = part.mean, part.squares, part.present
-        return Moments(part.weight, *whole)
     sums, scratch = _MomentTable(block), (np.empty(2 * size, np.intp), np.empty(size))
     passes.moment_pass(layout_of(X))(*_rows(X, block.rows), len(block), _weight(block), sums.table, *scratch)
     return sums.moments()

@@ -33,7 +33,7 @@ class Auto:
             values = reduced.baseline.values  # Puts targets in small units on a par with the others.
             reduced = replace(reduced, emphasis=1 / np.where(values > 0, values, 1.0))
         with np.errstate(over="ignore", invalid="ignore"):  # Trial steps may overflow, and are then rejected.
-            fit = _Fit(reduced.narrowed(), reduced.expand, controls)
+            fit = _Fit(reduced, reduced.expand, controls)
             return fit.run(None if start is None else reduced.contract(start, objective.moments))
 
 

@@ -13,7 +13,6 @@ import numpy as np
 from schuss.data.block import Floats, Indices
 from schuss.data.moments import Moments
 from schuss.engines import sums
-from schuss.engines.local import LocalEngine
 from schuss.engines.protocol import Engine
 from schuss.formulas.losses import Loss
 from schuss.formulas.penalties import Penalty
@@ -190,16 +189,6 @@ class Objective:
             penalty = Penalty(self.penalty.l1[kept], self.penalty.l2[kept])
             reduced = replace(reduced, columns=columns, moments=self.moments.of(columns), penalty=penalty)
         return reduced
-
-    def narrowed(self) -> "Objective":
-        """Where most columns of a sparse `X` are empty, as after hashing, number the others afresh."""
-        engine = self.engine
-        if self.columns is None or not isinstance(engine, LocalEngine) or not engine.shape.sparse:
-            return self
-        if not 0 < self.size < engine.shape.columns / 4 or engine.shape.columns < engine.shape.stored / 4:
-            return self
-        block = replace(engine.block, X=engine.block.X.narrowed(self.columns))
-        return replace(self, engine=LocalEngine(block, engine.threads), columns=None)
 
     @cached_property
     def used(self) -> Indices:

@@ -16,11 +16,13 @@ from schuss.solvers.objective import Objective
 from schuss.solvers.outputs import solve_separately
 from schuss.solvers.protocol import Controls, Result, Solver
 from schuss.solvers.registry import find_solver
+from schuss.solvers.steered import Steered
 from schuss.solvers.threshold import estimate_threshold
 from schuss.threads import single_threaded_blas, thread_count
 from schuss.training.dataset import Dataset
 from schuss.training.incremental import running
 from schuss.training.monitor import Callback, Monitor
+from schuss.training.occupied import Occupied
 from schuss.training.problem import Problem, pose
 from schuss.training.selection.search import search
 from schuss.training.statistics.inference import infer
@@ -41,12 +43,17 @@ def train(
 ) -> Fitted:
     """Start from `coef_init` and `intercept_init` where given, else from `previous`, else where the solver likes."""
     solver = find_solver(settings.solver)
+    width, asked = data.engine.shape.columns, settings
+    # Steered solvers must show what becomes of a start on an empty column.
+    if occupied := None if isinstance(solver, Steered) else Occupied.of(data):
+        data, settings = occupied.narrow(data, settings)
     with single_threaded_blas():
         is_cold = coef_init is None and intercept_init is None and previous is None and settings.alpha != "cv"
         given, problem = data, pose(data, settings, is_cold and isinstance(solver, Auto))
-        data, shape = problem.data, (problem.data.outputs, len(problem.moments.mean) + 1)
+        data, shape = problem.data, (problem.data.outputs, width + 1)
         start = _start(shape, coef_init, intercept_init, previous, problem)
-        monitor = Monitor(shape, data.engine.shape.stored, data.flat, callback)
+        start = occupied.narrow_params(start) if occupied and start is not None else start
+        monitor = Monitor(shape, data.engine.shape.stored, data.flat, callback, occupied.widen if occupied else np.copy)
         controls = Controls(
             settings.tol, settings.max_iter, settings.seed(), thread_count(settings.n_jobs), monitor.report
         )
@@ -59,7 +66,7 @@ def train(
             result, inference = infer(parts[0], settings, solver, result, monitor)
         estimated = math.isnan(problem.loss.shape)
         model = Model(
-            settings=settings,
+            settings=asked,
             params=np.array(result.params, np.float64, order="C"),
             classes=data.classes,
             schema=data.schema,
@@ -77,7 +84,7 @@ def train(
             search=found,
             inference=inference,
         )
-    return Fitted(model, result.shortfall)
+    return Fitted(occupied.widen_model(model) if occupied else model, result.shortfall)
 
 
 def _solve(

@@ -32,8 +32,16 @@ Callback = Callable[[Snapshot], Any]
 
 
 class Monitor:
-    def __init__(self, shape: tuple[int, int], stored: int, flat: bool, callback: Callback | None) -> None:
-        self.shape, self.flat, self.callback = shape, flat, callback
+    def __init__(
+        self,
+        shape: tuple[int, int],
+        stored: int,
+        flat: bool,
+        callback: Callback | None,
+        own_copy: Callable[[Floats], Floats],
+    ) -> None:
+        """`own_copy` turns a solver's parameters into new ones of that `shape`, for the callback."""
+        self.flat, self.callback, self.own_copy = flat, callback, own_copy
         self.room = min(max(max(_LEAST_BUDGET, stored // 40) // math.prod(shape), 2), _MOST_RECORDS)
         self.rows: list[tuple[int, float, float, float, Floats]] = []
         self.started, self.seen, self.stride, self.last_is_spare = time.perf_counter(), 0, 1, False
@@ -58,7 +66,7 @@ class Monitor:
             self.draw(progress)
         if self.callback is None or is_repeat:
             return False
-        own = params[0].copy() if self.flat else params.copy()
+        own = self.own_copy(params[0] if self.flat else params)
         stop = self.callback(Snapshot(*self.rows[-1][:4], progress.gap, own[..., :-1], own[..., -1][()]))
         return isinstance(stop, bool | np.bool_) and bool(stop)
 
@@ -68,7 +76,7 @@ class Monitor:
 
     def records(self) -> Records:
         step, epoch, seconds, objective = (np.array([row[i] for row in self.rows], np.float64) for i in range(4))
-        params = np.array([row[4] for row in self.rows]).reshape(len(step), *self.shape)
+        params = np.array([row[4] for row in self.rows])
         return Records(step.astype(np.intp), epoch, seconds, objective, params)
 
     @contextmanager

@@ -86,7 +86,7 @@ def pose(data: Dataset, settings: Settings, from_baseline: bool = False) -> Prob
 def _opens_on_all_rows(data: Dataset, loss: Loss, settings: Settings) -> bool:
     """Whether the default solver's first pass is known beforehand, so that it can share this read."""
     shape = data.engine.shape
-    if not loss.fits_mean or data.has_offset or (shape.sparse and shape.columns > shape.stored / 4):
+    if not loss.fits_mean or data.has_offset:
         return False
     if loss.quadratic and not settings.l1_ratio:
         return True
@@ -181,9 +181,11 @@ def penalty_scale(setting: Any, moments: Moments) -> Floats:
         return moments.penalty_scale()
     if setting is None:
         return np.ones(len(moments.mean))
+    return given_scale(setting, len(moments.mean))
+
+
+def given_scale(setting: Any, columns: int) -> Floats:
     scale = checks.finite(setting, "penalty_scale")
-    if scale.shape != moments.mean.shape or scale.min() < 0:
-        raise InputError(
-            f"penalty_scale must hold one number of 0 or more for each of the {len(moments.mean)} columns."
-        )
+    if scale.shape != (columns,) or scale.min() < 0:
+        raise InputError(f"penalty_scale must hold one number of 0 or more for each of the {columns} columns.")
     return scale

@@ -49,6 +49,13 @@ def in_threads(function: Callable[[Item], Result], items: Sequence[Item], thread
             yield others.pop(0).result()
 
 
+def interruptibly(function: Callable[..., Result], *args: Any, **options: Any) -> Result:
+    """Wait for a long call that releases the GIL. After Ctrl-C it runs on to its end, unheeded."""
+    if threading.current_thread() is not threading.main_thread():
+        return function(*args, **options)
+    return _pool().submit(function, *args, **options).result()
+
+
 def in_order(function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None) -> Iterator[Result]:
     """Map a stream on a pool of its own, reading only a few items ahead. `function` may use `in_threads`."""
     threads = threads or thread_count()

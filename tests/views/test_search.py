@@ -77,9 +77,10 @@ def test_agrees_with_scikit_learn():
 
     Cs, splitter = 1 / (np.array(ALPHAS) * 180), StratifiedKFold(4)
     peer = LogisticRegressionCV(Cs=Cs, cv=splitter, scoring="neg_log_loss", solver="newton-cholesky", tol=1e-10)
-    peer.set_params(l1_ratios=(0.0,), use_legacy_attributes=False).fit(X, y > 0)
+    is_recent = "use_legacy_attributes" in peer.get_params()
+    peer.set_params(**{"l1_ratios": (0.0,), "use_legacy_attributes": False} if is_recent else {}).fit(X, y > 0)
     ours = LinearClassifier(alpha="cv", alphas=ALPHAS, penalty_scale=None, cv=splitter).fit(X, y > 0)
-    np.testing.assert_allclose(ours.cv_scores_, -peer.scores_[:, 0], rtol=1e-3)
+    np.testing.assert_allclose(ours.cv_scores_, -(peer.scores_[:, 0] if is_recent else peer.scores_[True]), rtol=1e-3)
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "huber", "quantile"])

@@ -232,7 +232,9 @@ class Triangle:
 
     @property
     def R(self) -> Floats:
-        return np.asarray(np.linalg.qr(np.vstack(self.pieces), mode="r"))
+        from schuss.engines import factorise  # Predicting does without SciPy.
+
+        return factorise.triangle(np.vstack(self.pieces))
 
     def __add__(self, other: "Triangle") -> "Triangle":
         """A factorisation costs the width cubed however few rows are new, so it waits for enough of them."""

@@ -7,11 +7,12 @@ import numpy as np
 from scipy import linalg
 
 from schuss.data.block import Floats
-from schuss.engines import sums
+from schuss.engines import factorise, sums
 from schuss.engines.sums import Columns
 from schuss.errors import InputError
 from schuss.solvers.objective import Objective
 from schuss.solvers.protocol import Controls, Progress, Result
+from schuss.threads import interruptibly
 
 MAX_FACTOR_ENTRIES = 10_000**2
 _EPSILON = float(np.finfo(np.float64).eps)
@@ -69,7 +70,7 @@ def _solve(
     """The scaled coefficients, a solver for the normal equations if they are regular, and the condition number."""
     size = len(ridge)
     if ridge.all() and len(R) < size:  # More columns than rows: never form a square of columns.
-        U, singular, Vt = linalg.svd(R / ridge, full_matrices=False)
+        U, singular, Vt = factorise.svd(R / ridge)
         return (
             Vt.T @ ((singular / (singular**2 + 1))[:, None] * (U.T @ target)) / ridge[:, None],
             None,
@@ -77,7 +78,7 @@ def _solve(
         )
     if ridge.any():
         stacked = np.block([[R, target], [np.diag(ridge), np.zeros((size, target.shape[1]))]])
-        (both,) = linalg.qr(stacked, mode="r", overwrite_a=True)
+        both = factorise.triangle(stacked)
         R, target = both[:size, :size], both[:size, size:]
     if len(R) == size:
         reciprocal = linalg.lapack.dtrcon(R)[0]
@@ -87,14 +88,14 @@ def _solve(
                 lambda b: linalg.cho_solve((R, False), b),
                 1 / reciprocal,
             )
-    U, singular, Vt = linalg.svd(R, full_matrices=False)
+    U, singular, Vt = factorise.svd(R)
     rank = np.count_nonzero(singular > rounding * singular[0])
     known = (U[:, :rank].T @ target) / singular[:rank, None]
     if rank == size:
         return Vt.T @ known, None, np.inf
     # Rank is judged on scaled columns. The least norm is then the shortest w with Vt·(w / scale) = known.
     order = np.argsort(scale)  # Householder QR is accurate on rows of mixed sizes if the large come first.
-    Q, T, pivots = linalg.qr((Vt[:rank] / scale).T[order], mode="economic", pivoting=True)
+    Q, T, pivots = interruptibly(linalg.qr, (Vt[:rank] / scale).T[order], mode="economic", pivoting=True)
     coef = np.empty((size, target.shape[1]))
     coef[order] = Q @ linalg.solve_triangular(T, known[pivots], trans="T")
     return coef / scale[:, None], None, np.inf

@@ -11,6 +11,7 @@ from schuss.data.block import Floats, Indices
 from schuss.data.moments import Moments
 from schuss.engines import sampling, sums
 from schuss.engines.compiled import NARROW
+from schuss.engines.local import LocalEngine
 from schuss.engines.protocol import Engine, pass_cost
 from schuss.engines.sampling import Importance
 from schuss.engines.sums import Bend, Columns
@@ -219,6 +220,7 @@ def _with_factors(
     typical = diagonal[-1] * objective.moments.second_moment(objective.fit_intercept)
     columns = Columns(objective.used, hessian.centre, _unit_scale(diagonal[:-1] + l2, typical))
     if hessian.plan.rank >= objective.engine.shape.rows:
+        assert isinstance(sample, LocalEngine)
         factors = lowrank.all_rows(sample, bend, columns, diagonal[:-1], l2, weight)
         diagonal[:-1] = 0
     else:

@@ -10,6 +10,7 @@ from schuss.solvers.objective import Objective, Point
 
 _SUFFICIENT_DECREASE, _SUFFICIENT_FLATTENING = 1e-4, 0.9
 _MOST_TRIALS = 30
+_NEAREST, _FARTHEST = 1e-4, 2.0  # Shares of a step. Beyond them, rounding errors would grow from step to step.
 
 
 class _Trial(NamedTuple):
@@ -35,6 +36,8 @@ def search(objective: Objective, point: Point, step: Floats) -> tuple[Point | No
         reached = objective.evaluate(point.params + (step if length == 1 else length * step))
         value = reached.value - reached.l1_value + point.l1_value + length * chord
         trial = _Trial(length, value, float(np.vdot(reached.gradient, step)) + chord)
+        if objective.is_least_squares and (bottom := _bottom(objective, point, reached, start, trial)):
+            return bottom, trials
         lower = value <= start.value + _SUFFICIENT_DECREASE * length * start.slope + noise
         if lower and math.isfinite(trial.slope):
             if trial.slope >= _SUFFICIENT_FLATTENING * start.slope or (objective.has_l1 and length == 1):
@@ -46,6 +49,19 @@ def search(objective: Objective, point: Point, step: Floats) -> tuple[Point | No
         if high is not None and np.array_equal(point.params + length * step, point.params + low.length * step):
             break
     return best, trials
+
+
+def _bottom(objective: Objective, point: Point, reached: Point, start: _Trial, trial: _Trial) -> Point | None:
+    """On a parabola, two points give the lowest without another pass. L-BFGS is then conjugate gradients."""
+    share = min(start.slope / (start.slope - trial.slope), _FARTHEST) if trial.slope > start.slope else 0.0
+    gain = -0.5 * share * trial.length * start.slope
+    if not (share > _NEAREST and abs(share - 1) > 0.02 and gain > 1e-12 * point.value):
+        return None
+    back = (share - 1) * (reached.params - point.params)
+    gradient = point.gradient + share * (reached.gradient - point.gradient)
+    rises = 0.5 * np.vecdot(gradient + reached.gradient, back)
+    values = np.maximum(reached.values + (rises if objective.emphasis is None else rises / objective.emphasis), 0.0)
+    return Point(reached.params + back, objective.total(values), gradient, 0.0, 0.0, values)
 
 
 def _between(low: _Trial, high: _Trial, at_kink: bool) -> float:

@@ -33,6 +33,7 @@ class Planner:
         self.plans = Plans(self.whole, [stage.engine.shape.rows for stage in stages.objectives])
         self.centre = self.whole.moments.mean * self.whole.fit_intercept
         self.budget, self.steps = 0.0, 0  # Only steps on all rows count.
+        self.spent = 0.0  # On estimates.
         self.last: Plan | None = None
         self.last_value, self.patience = math.inf, 16
 
@@ -59,6 +60,8 @@ class Planner:
 
     def next_plan(self, objective: Objective, point: Point, passes: int, remaining: float) -> Plan | None:
         """A plan that costs less than the `passes` since the last, and pays for itself in the `remaining` ones."""
+        if (plan := self._past_sketches(objective, remaining)) is not None:
+            return plan
         last, affordable = self.last, step_cost(objective) * min(1.5 * passes, 0.4 * (remaining - 2))
         if last is None or affordable < min(last.cost, self.budget):
             return None
@@ -74,6 +77,17 @@ class Planner:
         if not useful:
             self.budget = max(self.budget, 0.5 * passes * self.plans.whole_step)
         return plan if useful else None
+
+    def _past_sketches(self, objective: Objective, remaining: float) -> Plan | None:
+        """Where a few factors do not serve, twice as many seldom do. All products are then bought early."""
+        if self.last is None or not self.last.rank or is_complete(self.last, objective):
+            return None
+        if (plan := self.plans.complete(objective)) is None:
+            return None
+        step = step_cost(objective)
+        price = plan.cost / step * (1 if objective.loss.quadratic else 2)  # Other curvature goes stale.
+        stake = self.steps + self.spent / step + 0.5 * min(remaining, 30 + 4 * self.steps)
+        return plan if price < min(stake, 2 * remaining) else None
 
     def plan_again(self, objective: Objective, point: Point) -> Plan:
         """For an estimate that is stale, not too small."""
@@ -107,7 +121,7 @@ class Planner:
 
     def measure(self, objective: Objective, point: Point, plan: Plan) -> Hessian:
         """Carry out a plan, on the smallest stage that has the rows for it."""
-        self.seed += 1
+        self.seed, self.spent = self.seed + 1, self.spent + plan.cost
         self.budget = min(2 * max(self.budget, plan.cost), 1e18)
         self.patience *= 1 if self._has_moved(point) else 2
         self.last, self.last_value = plan, point.value

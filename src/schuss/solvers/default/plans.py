@@ -84,6 +84,14 @@ class Plans:
     def diagonal(self, objective: Objective) -> Plan:
         return self._priced(objective, _NO_HEAD, 0.0, 0.0)
 
+    def complete(self, objective: Objective) -> Plan | None:
+        """The cheapest plan whose only error is that of sampling, for one output's curvature."""
+        if objective.loss.normalised:
+            return None
+        if (plan := _by_rows(objective)) is None and objective.size <= LARGEST_HEAD:
+            return self._priced(objective, np.arange(objective.size), self.entries, MEASURE_OVERHEAD)
+        return plan
+
     def exact(self, objective: Objective) -> Plan | None:
         """The whole Hessian on all rows, unless it is too large."""
         by_class, size = objective.loss.normalised, objective.size

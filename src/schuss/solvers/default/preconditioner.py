@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import blas, eigh, lapack
+from scipy.linalg import blas, lapack
 
 from schuss.data.block import Floats
+from schuss.engines import factorise
+from schuss.engines.sampling import generator
 from schuss.solvers.default.hessian import Hessian
 from schuss.solvers.default.lowrank import woodbury
 from schuss.solvers.default.score_space import correction
@@ -98,16 +100,26 @@ def _head_solver(hessian: Hessian, strength: float, l2: Floats, remeasure: Remea
         result.flat[:: len(ridge) + 1] += ridge
         if hessian.plan.by_class:
             _pin_common_shift(result, hessian)
-        return result.T  # The same matrix, in the order that LAPACK takes without a copy.
+        return result
 
-    factor, failed = lapack.dpotrf(matrix(), lower=1, overwrite_a=1, clean=0)
+    factor, failed = factorise.cholesky(matrix())
     floor = _RESOLVED[hessian.plan.dtype] * strength
-    if not failed and (ridge.min() > floor or lapack.dpocon(factor, 1.0, uplo="L")[0] > floor):
+    if not failed and (ridge.min() > floor or _is_resolved(factor, floor)):
         return lambda rows: _cholesky_solve(factor, rows)
     if hessian.plan.dtype == "float32":
         raise PrecisionError
     directions, curvatures = _resolved_spectrum(matrix(), hessian, strength, ridge, remeasure)
     return lambda rows: (rows @ directions / curvatures) @ directions.T
+
+
+def _is_resolved(factor: Floats, floor: float) -> bool:
+    """LAPACK's estimate of the smallest eigenvalue is too low by up to √size. Rounding also grows with that root."""
+    if (estimate := lapack.dpocon(factor, 1.0, uplo="L")[0]) > floor or estimate * len(factor) ** 0.5 < floor:
+        return bool(estimate > floor)
+    vector = generator(0).standard_normal((1, len(factor)))
+    for _ in range(6):
+        vector = _cholesky_solve(factor, vector / np.linalg.norm(vector))
+    return bool(1 / np.linalg.norm(vector) > floor * max(0.2 * len(factor) ** 0.5, 4))
 
 
 def _cholesky_solve(factor: Floats, rows: Floats) -> Floats:
@@ -134,12 +146,12 @@ def _resolved_spectrum(
     A flat direction may be one that the sample missed, or that squaring the columns drowned in rounding.
     Multiplying all rows by it before squaring shows its real curvature.
     """
-    curvatures, directions = eigh(matrix, driver="evd", overwrite_a=True, check_finite=False)
+    curvatures, directions = factorise.eigh(matrix)
     flat = curvatures < 10 * _RESOLVED["float64"] * strength
     basis = directions[:, flat]
     if not flat.any() or (products := remeasure(basis)) is None:
         return directions, np.maximum(curvatures, 1e-13 * strength)
-    measured, turn = np.linalg.eigh(strength * products + basis.T @ (ridge[:, None] * basis))
+    measured, turn = factorise.eigh(strength * products + basis.T @ (ridge[:, None] * basis))
     basis = basis @ turn
     # A column far from zero was rounded relative to its size, not its spread.
     offsets = (hessian.centre[hessian.head] * hessian.scale) ** 2 * hessian.diagonal[-1]

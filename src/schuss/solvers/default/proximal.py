@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from schuss.data.block import Floats, Indices
+from schuss.engines import factorise
 from schuss.kernels.coordinates import coordinate_sweeps
 from schuss.solvers.default.directions import Directions, Pair, Proposal, SmoothDirections, pair_memory
 from schuss.solvers.default.hessian import Hessian
@@ -179,10 +180,10 @@ class _Model:
         scale = 1 / np.sqrt(np.maximum(B.diagonal(), 1e-300))
         B *= scale
         B *= scale[:, None]
-        factor, failed = lapack.dpotrf(B.T, lower=1)
+        factor, failed = factorise.cholesky(B.copy())
         self.doubt = UNRESOLVED if failed or factor.diagonal().min() ** 2 < _SMALLEST_PIVOT else 1.0
         if failed:
-            factor, failed = lapack.dpotrf(B.T + _SMALLEST_PIVOT * np.eye(len(B)), lower=1)
+            factor, failed = factorise.cholesky(B + _SMALLEST_PIVOT * np.eye(len(B)))
         if failed:
             return 0.0
         values, strength = x[classes, slots] / scale, l1[slots] * scale

@@ -7,7 +7,7 @@ import numpy as np
 
 from schuss.data.block import Floats
 from schuss.data.moments import Moments
-from schuss.engines import sampling, sums, sweeps
+from schuss.engines import factorise, sampling, sums, sweeps
 from schuss.engines.protocol import Engine
 from schuss.engines.sweeps import View
 from schuss.formulas.penalties import Penalty
@@ -174,14 +174,14 @@ def _rotated(objective: Objective, frame: Frame, moments: Moments, too_flat: flo
     columns = sums.Columns(np.arange(size), centre, scale * live)
     hessian = frame.rows.sum(sums.gram, columns, passes=1 + size / 16)[:-1, :-1] * frame.per_weight
     hessian += np.diag((floor - own + l2) * scale * scale * live)
-    values, vectors = np.linalg.eigh(hessian)
+    values, vectors = factorise.eigh(hessian)
     kept = values > 1e-13 * size * values[-1]
     if not kept.any() or values[kept][0] > min(values[-1] / _WORTH_ROTATING, too_flat):
         return frame
     basis = scale[:, None] * vectors
     whitened = (basis[:, kept] / np.sqrt(values[kept])) * live[:, None]
     strengths = np.zeros(size + 1)
-    strengths[:-1][kept], turn = np.linalg.eigh(whitened.T @ (l2[:, None] * whitened))
+    strengths[:-1][kept], turn = factorise.eigh(whitened.T @ (l2[:, None] * whitened))
     basis[:, kept], strengths = whitened @ turn, np.clip(strengths, 0.0, 1.0)
     return replace(
         frame,

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import linalg
 
 from schuss.data.block import Block, Floats, Indices
-from schuss.engines import sums
+from schuss.engines import factorise, sums
 from schuss.engines.sums import Columns
 from schuss.formulas.losses import Loss
 from schuss.formulas.primitives import where
@@ -142,7 +142,7 @@ def _softmax_root(objective: Objective, params: Floats, free: Indices) -> Floats
     blocks = class_curvature_blocks(gram / moments.weight, k).reshape(k, width, k, width)
     contrasts, kept = linalg.null_space(np.ones((1, k))), width - 1 + intercept
     hessian = np.einsum("ac,aibj,bd->cidj", contrasts, blocks[:, :kept, :, :kept], contrasts, optimize=True)
-    values, vectors = np.linalg.eigh(hessian.reshape((k - 1) * kept, -1))
+    values, vectors = factorise.eigh(hessian.reshape((k - 1) * kept, -1))
     if not len(values) or values[0] <= 1e-14 * values[-1]:
         return None
     root = np.zeros((len(values), k, width))

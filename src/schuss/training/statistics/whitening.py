@@ -7,7 +7,7 @@ from scipy.linalg import lapack
 
 from schuss.data.block import Floats, Indices
 from schuss.data.moments import Moments
-from schuss.engines import sums
+from schuss.engines import factorise, sums
 from schuss.engines.protocol import Engine
 from schuss.engines.sums import Bend, Columns
 from schuss.formulas.losses import LOSSES
@@ -40,18 +40,18 @@ def whiten(engine: Engine, index: Indices, moments: Moments, intercept: bool, ri
     root, null, condition = np.empty((0, 0)), np.empty((len(index), 0)), 1.0
     if len(index):
         first = engine.sum(sums.gram, columns, passes=gram_passes(len(index)))[:-1, :-1] + np.diag(ridge)
-        factor, failed = lapack.dpotrf(first)
-        reciprocal = 0.0 if failed else lapack.dpocon(factor, 1.0)[0]
+        factor, failed = factorise.cholesky(first.copy())
+        reciprocal = 0.0 if failed else lapack.dpocon(factor, 1.0, uplo="L")[0]
         if reciprocal > _ONE_PASS_ENOUGH:
-            root, condition = lapack.dtrtri(factor)[0], reciprocal**-0.5
+            root, condition = lapack.dtrtri(factor, lower=1)[0].T, reciprocal**-0.5
         else:
             # Multiplying the rows by a rough inverse before squaring them recovers the digits that were lost.
-            values, vectors = np.linalg.eigh(first)
+            values, vectors = factorise.eigh(first)
             lengths = np.sqrt(np.maximum(values, 1e-12 * max(values[-1], 1.0)))
             basis, passes = vectors / lengths, 3 * gram_passes(len(index))
             second = engine.sum(sums.projected_gram, columns, _AS_WEIGHTED, basis, passes=passes)
-            values, turn = np.linalg.eigh(second + basis.T @ (ridge[:, None] * basis))
-            _, singular, right = np.linalg.svd((np.sqrt(np.maximum(values, 0)) * turn).T * lengths)
+            values, turn = factorise.eigh(second + basis.T @ (ridge[:, None] * basis))
+            _, singular, right = factorise.svd((np.sqrt(np.maximum(values, 0)) * turn).T * lengths)
             directions = vectors @ right.T
             # A column far from zero was rounded relative to its size, not its spread.
             real = singular > _SINGULAR * singular[0] + 1e-15 * (np.abs(centre * scale) @ np.abs(directions))

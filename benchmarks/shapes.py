@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV
 from benchmarks import fits, peers
 from benchmarks.fits import fit_case
 from benchmarks.isolation import timed
-from benchmarks.workloads import Workload, documents, labels, margins
+from benchmarks.workloads import Workload, correlated, documents, labels, margins
 
 
 def factors(rng, n, d):
@@ -20,6 +20,12 @@ def factors(rng, n, d):
     X = rng.standard_normal((n, rank)) @ rng.standard_normal((rank, d)) / np.sqrt(rank)
     X += rng.standard_normal((n, d))
     return (X + rng.normal(0, 0.5, d)) * rng.lognormal(0, 0.5, d)
+
+
+def embeddings(rng, n, d):
+    """Columns that are correlated at every scale, so that no few factors explain them."""
+    X = correlated(rng, n, d, 1.5)
+    return X / X.std()
 
 
 def words(rng, n, d):
@@ -135,6 +141,7 @@ WORKLOADS = {
     "weights": weighted,
     "ridge_small": regression(1000, 20),
     "ridge_wide": regression(20_000, 1000),
+    "ridge_correlated": regression(20_000, 2000, columns=embeddings),
     "ridge_sparse": regression(100_000, 30_000, columns=words),
 }
 CASES = {name: fit_case(name, make) for name, make in WORKLOADS.items()} | {

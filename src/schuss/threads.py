@@ -4,7 +4,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from numbers import Integral
@@ -53,7 +53,10 @@ def interruptibly(function: Callable[..., Result], *args: Any, **options: Any) -
     """Wait for a long call that releases the GIL. After Ctrl-C it runs on to its end, unheeded."""
     if threading.current_thread() is not threading.main_thread():
         return function(*args, **options)
-    return _pool().submit(function, *args, **options).result()
+    call = _pool().submit(function, *args, **options)
+    while not wait([call], timeout=0.05).done:  # One long wait can miss a signal.
+        continue
+    return call.result()
 
 
 def in_order(function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None) -> Iterator[Result]:

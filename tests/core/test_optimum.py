@@ -112,6 +112,30 @@ def test_many_correlated_dense_columns(task, rows, columns, monkeypatch):
     assert_optimal(Problem(X, z if task == "regression" else (z > 0) * 1, None, task), 1e-2)
 
 
+@pytest.mark.parametrize("targets", [1, 2])
+def test_every_record_of_a_long_least_squares_descent_is_true(targets):
+    """Its points are interpolated, not evaluated."""
+    rng, rows = np.random.default_rng(0), 2500
+    X = rng.normal(size=(rows, 900)) / np.arange(1, 901) ** 0.7 @ rng.normal(size=(900, 900)) + 5
+    Y = (X @ rng.normal(size=(900, targets)) + rng.normal(size=(rows, targets))) * [1, 1e-3][:targets]
+    model = LinearRegressor(alpha=1e-3, penalty_scale=None).fit(X, Y)
+    history, problems = model.history_, [Problem(X, y, None, "regression") for y in Y.T]
+    assert len(history.step) > 8
+    for coef, intercept, value in zip(history.coef, history.intercept, history.objective, strict=True):
+        assert value == pytest.approx(
+            0.5 * ((X @ coef.T + intercept - Y) ** 2).sum() / rows + 5e-4 * (coef**2).sum(), 1e-9
+        )
+    for problem, coef, intercept in zip(problems, model.coef_, model.intercept_, strict=True):
+        assert reference.relative_gap(problem, coef, intercept, reference.solve(problem, 1e-3), 1e-3) <= 1e-6
+
+
+@pytest.mark.parametrize("solver", ["auto", "exact"])
+@pytest.mark.parametrize("name", [name for name in CASES if name.startswith("regression")])
+def test_factorisations_that_are_too_slow_to_wait_for(name, solver, monkeypatch):
+    monkeypatch.setattr("schuss.engines.factorise._QUICK", 0)
+    assert_optimal(CASES[name](), 1e-7, solver=solver)
+
+
 @pytest.mark.parametrize("task", ["regression", "binary", "multiclass"])
 def test_sparse_columns_beyond_the_dense_block(task, monkeypatch):
     monkeypatch.setattr("schuss.solvers.default.plans.LARGEST_HEAD", 64)

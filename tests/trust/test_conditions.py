@@ -107,6 +107,23 @@ def test_ctrl_c_in_any_pass_leaves_the_last_model(name, expected, monkeypatch):
 
 
 @posix
+def test_ctrl_c_does_not_wait_for_a_long_factorisation(monkeypatch):
+    answered, finished = threading.Event(), []
+
+    def endless(matrix, **options):
+        assert threading.current_thread() is not threading.main_thread()
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        finished.append(answered.wait(60))
+
+    monkeypatch.setattr("schuss.engines.factorise._QUICK", 0)
+    monkeypatch.setattr(np.linalg, "cholesky", endless)
+    with pytest.raises(KeyboardInterrupt):
+        LinearRegressor().fit(X, Y)
+    assert not finished
+    answered.set()
+
+
+@posix
 def test_a_kill_while_saving_leaves_the_old_model_whole(tmp_path):
     """The system ends the process, with no chance to tidy up, once the new file reaches half its size."""
     old, path = LinearRegressor().fit(X[:50], Y[:50]), tmp_path / "model"

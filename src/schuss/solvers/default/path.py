@@ -29,26 +29,25 @@ def solve_path(unit: Objective, alphas: Floats, controls: Controls) -> Floats:
             path[at] = Auto().solve(unit.scaled_penalty(alpha), path[at - 1] if at else None, controls).params
         return path
     with np.errstate(over="ignore", invalid="ignore"):
-        objectives = map(reduced.scaled_penalty, alphas)
-        for at, params in enumerate(_follow(objectives, controls)):
+        for at, params in enumerate(_follow(reduced, alphas, controls)):
             path[at] = reduced.expand(params.copy())
     return path
 
 
-def _follow(objectives: Iterator[Objective], controls: Controls) -> Iterator[Floats]:
-    objective = next(objectives)
+def _follow(unit: Objective, alphas: Floats, controls: Controls) -> Iterator[Floats]:
+    objective = unit.scaled_penalty(alphas[0])
     tol, limit = controls.gap_wanted(objective.loss.default_tol), controls.max_iter or DEFAULT_MAX_ITER
     certify, point = not objective.loss.quadratic and _has_outlier(objective), objective.at_start()
-    planner, steps = Planner(growing_samples(objective, controls.seed), controls.seed), itertools.count(1)
+    planner = Planner(growing_samples(objective, controls.seed), controls.seed, len(alphas))
     descent = Descent(planner, lambda *_: next(steps) >= limit)
-    while True:
-        resume = descent.directions is not None
-        point = descent.run(objective, point, lambda at: tol * planner.whole.span(at.values), certify, resume).point
+    for number, alpha in enumerate(alphas):
+        steps = itertools.count(1)
+        if number:
+            last, objective = objective, unit.scaled_penalty(alpha)
+            point = _repriced(point, last, objective)
+            descent.reprice(objective, point)
+        point = descent.run(objective, point, lambda at: tol * unit.span(at.values), certify, number > 0).point
         yield point.params
-        if (following := next(objectives, None)) is None:
-            return
-        point, objective, steps = _repriced(point, objective, following), following, itertools.count(1)
-        descent.reprice(objective, point)
 
 
 def _has_outlier(objective: Objective) -> bool:

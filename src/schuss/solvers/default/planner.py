@@ -28,8 +28,9 @@ _PASSES_PER_CHECK = 24  # What the duality bound reads, besides its Hessian.
 
 
 class Planner:
-    def __init__(self, stages: Stages, seed: int) -> None:
-        self.stages, self.seed, self.whole = stages, seed, stages.objectives[-1]
+    def __init__(self, stages: Stages, seed: int, uses: int = 1) -> None:
+        """`uses` is the number of penalties that will be solved."""
+        self.stages, self.seed, self.uses, self.whole = stages, seed, uses, stages.objectives[-1]
         self.plans = Plans(self.whole, [stage.engine.shape.rows for stage in stages.objectives])
         self.centre = self.whole.moments.mean * self.whole.fit_intercept
         self.budget, self.steps = 0.0, 0  # Only steps on all rows count.
@@ -47,6 +48,8 @@ class Planner:
         if objective.is_least_squares:
             share = 0.8 if objective.engine.shape.sparse else 0.1  # Dense rows are counted out by the plan.
             self.budget = max(share * step, 6 * _SMALL_BUDGET + objective.engine.latency)
+        if last is None and (exact := self._worth_exact(objective)) is not None:
+            return exact
         plan = self.plan(objective, point)
         if last is None:
             if diagonal_cost(objective, len(plan.head)) < 40 * MEASURE_OVERHEAD or objective.has_l1:
@@ -57,6 +60,13 @@ class Planner:
             return self.plan(objective, point) if self.plans.mostly_indicators() else self.plans.diagonal(objective)
         richer = is_wider(plan, last) or plan.rows > 1.9 * last.rows
         return plan if richer or (not objective.is_least_squares and plan.cost < 1.5 * step + _SMALL_BUDGET) else None
+
+    def _worth_exact(self, objective: Objective) -> Plan | None:
+        """A quadratic loss's exact Hessian solves any penalty in one step, which pays under L1 and along a path."""
+        if not objective.loss.quadratic or objective.engine.shape.sparse or (self.uses == 1 and not objective.has_l1):
+            return None
+        plan, steps = self.plans.exact(objective), 4 * self.uses + 12 * objective.has_l1
+        return plan if plan is not None and plan.cost <= steps * step_cost(objective) else None
 
     def next_plan(self, objective: Objective, point: Point, passes: int, remaining: float) -> Plan | None:
         """A plan that costs less than the `passes` since the last, and pays for itself in the `remaining` ones."""

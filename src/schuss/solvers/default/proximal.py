@@ -39,7 +39,9 @@ class ProximalDirections:
         # A diagonal says little about dense columns, so only those in the head may leave zero.
         confined = not objective.engine.shape.sparse and len(hessian.head) < objective.size
         working, left_out = self._working_set(origin, gradient, l1, confined)
-        model = _Model(hessian, working, hessian.spread(objective.penalty.l2), () if careful else self.pairs)
+        whole = len(hessian.head) == objective.size and hessian.plan.rows >= objective.engine.shape.rows
+        pairs = () if careful or (whole and objective.loss.quadratic) else self.pairs  # It is exact then.
+        model = _Model(hessian, working, hessian.spread(objective.penalty.l2), pairs)
         origin, gradient, l1 = (a.take(model.columns, axis=-1) for a in (origin, gradient, l1))
         x = model.minimise(origin, gradient, l1, careful)
         step = np.zeros((len(x), len(hessian.diagonal)))

@@ -23,6 +23,7 @@ from schuss.solvers.objective import Objective, Point
 
 _MOVED = 0.02  # A fall in the objective by this share has changed the curvature.
 _SMALL_BUDGET = 3 * MEASURE_OVERHEAD
+_AMPLE_ROWS = 1000  # Per coefficient.
 _CHEAP_CHECK = 4e7
 _PASSES_PER_CHECK = 24  # What the duality bound reads, besides its Hessian.
 
@@ -58,6 +59,9 @@ class Planner:
             # one, which makes flat directions that only their products show.
             self.budget *= 2.5 if self.plans.mostly_indicators() else 1
             return self.plan(objective, point) if self.plans.mostly_indicators() else self.plans.diagonal(objective)
+        drawn = max((rows for rows in self.plans.drawn if rows < objective.engine.shape.rows), default=0)
+        if _AMPLE_ROWS * objective.outputs * objective.size < drawn < plan.rows:  # More would not save a step.
+            plan = plan._replace(rows=drawn, cost=plan.cost * drawn / plan.rows)
         richer = is_wider(plan, last) or plan.rows > 1.9 * last.rows
         return plan if richer or (not objective.is_least_squares and plan.cost < 1.5 * step + _SMALL_BUDGET) else None
 
@@ -94,7 +98,7 @@ class Planner:
             return None
         if (plan := self.plans.complete(objective)) is None:
             return None
-        step = step_cost(objective)
+        step, remaining = step_cost(objective), 2 * remaining  # A sketch must go further to prove its gap.
         price = plan.cost / step * (1 if objective.loss.quadratic else 2)  # Other curvature goes stale.
         stake = self.steps + self.spent / step + 0.5 * min(remaining, 30 + 4 * self.steps)
         return plan if price < min(stake, 2 * remaining) else None

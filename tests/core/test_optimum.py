@@ -113,8 +113,9 @@ def test_many_correlated_dense_columns(task, rows, columns, monkeypatch):
 
 
 @pytest.mark.parametrize("targets", [1, 2])
-def test_every_record_of_a_long_least_squares_descent_is_true(targets):
+def test_every_record_of_a_long_least_squares_descent_is_true(targets, monkeypatch):
     """Its points are interpolated, not evaluated."""
+    monkeypatch.setattr("schuss.solvers.default.plans.LARGEST_HEAD", 256)  # No whole Hessian ends it early.
     rng, rows = np.random.default_rng(0), 2500
     X = rng.normal(size=(rows, 900)) / np.arange(1, 901) ** 0.7 @ rng.normal(size=(900, 900)) + 5
     Y = (X @ rng.normal(size=(900, targets)) + rng.normal(size=(rows, targets))) * [1, 1e-3][:targets]

@@ -12,7 +12,7 @@ from schuss.kernels.compiler import helper
 from schuss.kernels.lanes import WIDTH, load, prefetch, repeat, splat, store, total, where_nonzero
 
 Array = Any
-_HEAD = 32 * WIDTH
+HEAD = 32 * WIDTH  # The entries of a row that `fetch` covers.
 
 
 @helper
@@ -138,7 +138,7 @@ def distance(X: Array, row: int, centre: Array, precision: Array) -> float:
 @helper
 def fetch(X: Array, row: int) -> None:
     """Start loading the head of a row; the processor follows a longer one by itself."""
-    for j in range(0, min(X.shape[1] + WIDTH - 1, _HEAD), WIDTH):
+    for j in range(0, min(X.shape[1] + WIDTH - 1, HEAD), WIDTH):
         prefetch(X, row * X.shape[1] + j)
 
 
@@ -147,7 +147,7 @@ def fetch_rest(X: Array, ids: Array, count: int) -> None:
     """For a pass without an accumulation: the next rows that the product does not fetch."""
     d = X.shape[1]
     for i in range(count + count // 2, 2 * count):
-        for j in range(0, min(d, _HEAD), WIDTH):
+        for j in range(0, min(d, HEAD), WIDTH):
             prefetch(X, ids[i] * d + j)
 
 

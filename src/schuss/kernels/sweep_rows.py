@@ -19,7 +19,7 @@ from schuss.kernels.passes import Array, Kernel, Layout
 
 _ONE, _TWO = np.uint64(1), np.uint64(2)
 _AHEAD = 20  # Rows. A fetch from memory takes as long as several short steps.
-_LONG_ROW = 32 * WIDTH  # What `dense.fetch` covers.
+_LONG_ROW = dense.HEAD
 
 
 @helper

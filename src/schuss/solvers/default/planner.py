@@ -63,7 +63,7 @@ class Planner:
         if _AMPLE_ROWS * objective.outputs * objective.size < drawn < plan.rows:  # More would not save a step.
             plan = plan._replace(rows=drawn, cost=plan.cost * drawn / plan.rows)
         richer = is_wider(plan, last) or plan.rows > 1.9 * last.rows
-        return plan if richer or (not objective.is_least_squares and plan.cost < 1.5 * step + _SMALL_BUDGET) else None
+        return plan if richer or plan.cost < 1.5 * step + _SMALL_BUDGET else None
 
     def _worth_exact(self, objective: Objective) -> Plan | None:
         """A quadratic loss's exact Hessian solves any penalty in one step, which pays under L1 and along a path."""
